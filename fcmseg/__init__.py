@@ -1,0 +1,28 @@
+"""Fuzzy c-means segmentation of medical volumes, satellite scenes and tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fcmseg.errors import FcmsegError, FcmsegWarning
+
+if TYPE_CHECKING:
+    from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use: numba, scikit-learn and matplotlib cost seconds.
+_HOMES = {
+    "FuzzyCMeans": "core.estimator",
+}
+
+__all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fcmseg' has no attribute {name!r}")
+    return getattr(import_module(f"fcmseg.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

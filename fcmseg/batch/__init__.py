@@ -1,0 +1,1 @@
+"""Cohorts: finding cases, running them, resuming."""

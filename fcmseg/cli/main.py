@@ -1,0 +1,31 @@
+"""The `fcmseg` command: its subcommands, and how failures become exit codes."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from fcmseg import __version__
+from fcmseg.errors import FcmsegError, OptionError
+
+# Each is the attribute of the same name in the module of the same name.
+COMMANDS: tuple[str, ...] = ()
+
+app = App(
+    name="fcmseg",
+    help="Segment medical volumes, satellite scenes and tables with fuzzy c-means.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for _name in COMMANDS:
+    app.command(f"fcmseg.cli.{_name}:{_name}", name=_name)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0 when done, 1 when the work failed and 2 for wrong usage."""
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except (CycloptsError, FcmsegError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, CycloptsError | OptionError) else 1

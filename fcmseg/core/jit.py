@@ -1,0 +1,56 @@
+"""The one way in which this package compiles a function."""
+
+import logging
+import zlib
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+# Numba's disk cache watches a kernel's own file only. These files are compiled into kernels that
+# live elsewhere, so their checksum goes into each kernel's name.
+_SHARED_SOURCES = ("jit.py", "simd.py", "formulas.py")
+_CHECKSUM = zlib.crc32(b"".join(Path(__file__).with_name(n).read_bytes() for n in _SHARED_SOURCES))
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile a serial function that releases the GIL, and keep it on disk where possible.
+
+    Threads come from `fcmseg.core.threads`: Numba's own do not survive a fork.
+    """
+    if function is None:
+        return partial(kernel, **options)
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
+    except RuntimeError:  # no folder that could hold the cache is writable
+        return numba.njit(**_OPTIONS, **options)(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, into the body of each caller."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@cache
+def _explain_the_wait() -> None:
+    logging.getLogger("fcmseg").warning(
+        "Compiling fcmseg's kernels for this processor. This takes some seconds, once."
+    )
+
+
+class _CompileListener(event.Listener):
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("fcmseg."):
+            _explain_the_wait()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileListener())

@@ -1,0 +1,1 @@
+"""Images, their grids, and one module per format family."""

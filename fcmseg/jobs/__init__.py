@@ -1,0 +1,1 @@
+"""Whole tasks, joined from the layers below."""
