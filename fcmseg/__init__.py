@@ -7,12 +7,14 @@ from fcmseg.errors import FcmsegError, FcmsegWarning
 
 if TYPE_CHECKING:
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
+    from fcmseg.io.load import load as load
 
 __version__ = "0.1.0"
 
 # Each name is imported on first use: numba, scikit-learn and matplotlib cost seconds.
 _HOMES = {
     "FuzzyCMeans": "core.estimator",
+    "load": "io.load",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
