@@ -7,6 +7,7 @@ from fcmseg.errors import FcmsegError, FcmsegWarning
 
 if TYPE_CHECKING:
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
+    from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
 
 __version__ = "0.1.0"
@@ -15,6 +16,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "FuzzyCMeans": "core.estimator",
     "load": "io.load",
+    "Image": "io.image",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
