@@ -1,0 +1,86 @@
+"""Whether an image shows a skull: a dark layer under a bright one, over much of its surface."""
+
+import numpy as np
+
+from fcmseg.anatomy.stripped import Levels
+from fcmseg.spatial.morphology import Spacing
+
+# Heights are on the scale of `Levels`: 0 is background, 1 bright tissue.
+SKIN_HEIGHT = 0.25
+
+REACH = 150  # mm from the centre, which is beyond the scalp of any head
+DEPTH = 32  # mm under the surface, which is beyond the skull
+
+# Rays go in bundles, whose median shows the skull, which is broad, but no sulcus.
+BUNDLES = 60
+RAYS_PER_BUNDLE = 15
+BUNDLE_RADIUS = 12.0  # mm
+
+BONE_CONTRAST = 0.55  # the dark layer's height, as a share of the dimmer of its two sides
+
+
+# Shares of the surface with a dark layer. Heads show 0.55 or more, stripped brains under 0.15;
+# but in a few slices of an atrophic brain, wide sulci can pass for bone.
+SKULL_SHARE = 0.35
+SKULL_SHARE_IN_SLICES = 0.68
+SLAB = 30.0  # mm: an image thinner than this is a few slices
+
+LARGEST_BRAIN = 2600.0  # mL, with room for the brains of templates, which are enlarged
+
+
+def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels) -> bool:
+    """Whether the image has the layers of a head, or more tissue than any brain."""
+    steps = [max(1, length // 32) for length in values.shape]
+    every = tuple(slice(None, None, step) for step in steps)
+    tissue = np.argwhere(valid[every] & (np.abs(levels.heights(values[every])) > SKIN_HEIGHT))
+    if not tissue.size:
+        return False
+    share = _layered_share(values, valid, spacing, levels, tissue.mean(axis=0) * steps)
+    if is_slab(values.shape, spacing):
+        masked = np.mean(~valid[every] | (values[every] == levels.background)) > 0.1
+        return share > (SKULL_SHARE_IN_SLICES if masked else SKULL_SHARE)
+    millilitres = len(tissue) * np.prod(np.multiply(steps, spacing)) / 1000
+    return share > SKULL_SHARE or millilitres > LARGEST_BRAIN
+
+
+def is_slab(shape: tuple[int, ...], spacing: Spacing) -> bool:
+    return len(shape) < 3 or np.multiply(shape, spacing).min() < SLAB
+
+
+def _layered_share(
+    values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels, center: np.ndarray
+) -> float:
+    """The share of the visible surface under which there lies a dark layer."""
+    directions = _spread(BUNDLES, values.ndim)
+    offsets = BUNDLE_RADIUS * _spread(RAYS_PER_BUNDLE, values.ndim)
+    starts = center * spacing + offsets
+    inward = np.arange(REACH, -1, -1)
+    index, in_view = [], np.True_
+    for axis, length in enumerate(values.shape):
+        along = starts[:, axis, None] + directions[:, axis, None, None] * inward
+        voxel = np.rint(along / spacing[axis]).astype(np.intp)
+        index.append(voxel.clip(0, length - 1))
+        in_view = in_view & (voxel == index[-1])
+    rays = np.where(in_view & valid[*index], levels.heights(values[*index]), 0)
+
+    surface = (np.abs(rays) > SKIN_HEIGHT).argmax(axis=-1, keepdims=True)
+    under = np.minimum(surface + np.arange(DEPTH), REACH)
+    profiles = np.median(np.take_along_axis(rays, under, -1), axis=1)
+    outer = np.maximum.accumulate(profiles, axis=1)
+    inner = np.maximum.accumulate(profiles[:, ::-1], axis=1)[:, ::-1]
+    sides = np.minimum(outer, inner)
+    layered = ((profiles < BONE_CONTRAST * sides) & (sides > SKIN_HEIGHT)).any(axis=1)
+
+    # Where a ray enters the array in tissue it has met a cut, not a surface.
+    visible = np.take_along_axis(in_view, np.maximum(surface - 1, 0), -1).mean(axis=(1, 2)) > 0.5
+    return float(layered[visible].mean()) if visible.any() else 0.0
+
+
+def _spread(count: int, ndim: int) -> np.ndarray:
+    """Unit vectors spread evenly over a circle or a sphere, by the golden angle."""
+    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    if ndim == 2:
+        return np.column_stack([np.cos(turn), np.sin(turn)])
+    height = (2 * np.arange(count) + 1) / count - 1
+    ring = np.sqrt(1 - height**2)
+    return np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])

@@ -1,0 +1,99 @@
+"""The brain in an image from which the skull has been removed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcmseg.spatial import morphology as shapes
+from fcmseg.spatial.morphology import Spacing
+
+# Voxels that the levels of an image are read from: more buy no accuracy that matters here.
+SAMPLE_SIZE = 100_000
+
+# Heights on the scale of `Levels`.
+RINGING = 0.03  # darker than even CSF on a T1, so it shows that there is a halo
+HALO = 0.1  # brighter than a halo's ripples and a background's noise
+
+SULCUS_RADIUS = 3.0  # mm: dark CSF in a gap up to twice as wide is inside a blurred outline
+STRAY_GAP = 3.0  # mm: the block size at which an object is apart from the brain
+STRAY_SHARE = 0.02  # of the largest piece: above a marker's size, below a lobe's in one slice
+
+
+@dataclass(frozen=True)
+class Levels:
+    """An image's `background` value, and the `span` from there to its bright tissue."""
+
+    background: float
+    span: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, valid: np.ndarray) -> "Levels":
+        """The background is the median of the array's edges, where a head seldom reaches."""
+        every = (slice(None, None, max(1, int((values.size / SAMPLE_SIZE) ** (1 / values.ndim)))),)
+        sample = values[every * values.ndim][valid[every * values.ndim]].astype(np.float64)
+        if not sample.size:
+            return cls(0.0, 0.0)
+        known = _edges(valid)
+        if known.mean() > 0.5:
+            background = float(np.quantile(_edges(values)[known], 0.5, method="lower"))
+        else:
+            background = min(0.0, np.nextafter(np.float32(sample.min()), -np.inf))
+        heights = np.abs(sample - background)
+        tissue = heights[heights > heights.mean()]
+        return cls(background, float(np.quantile(tissue, 0.8)) if tissue.size else 0.0)
+
+    def heights(self, values: np.ndarray) -> np.ndarray:
+        """Values rescaled so that the background is 0 and bright tissue about 1."""
+        heights = np.subtract(values, self.background, dtype=np.result_type(values, np.float32))
+        heights /= self.span
+        return heights.astype(np.float32, copy=False)
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    """The values along the twelve edges of a volume, or the four of a slice."""
+    ends = [[0, length - 1] for length in values.shape]
+    lines = (
+        np.ix_(*ends[:axis], np.arange(length), *ends[axis + 1 :])
+        for axis, length in enumerate(values.shape)
+    )
+    return np.concatenate([values[line].ravel() for line in lines])
+
+
+def stripped_mask(
+    values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels
+) -> np.ndarray:
+    """Every voxel that is not background, but for a halo and for objects apart from the brain."""
+    mask = (values != values.dtype.type(levels.background)) & valid
+    if _has_halo(values, mask, levels):
+        mask &= _inside_halo(np.where(valid, np.abs(levels.heights(values)), 0), spacing)
+    return _without_strays(mask, spacing)
+
+
+def _has_halo(values: np.ndarray, support: np.ndarray, levels: Levels) -> bool:
+    """Whether the image fades into its background, instead of ending where a mask cut it."""
+    fading = []
+    for axis in range(values.ndim):
+        every = tuple(slice(None, None, 1 if a == axis else 4) for a in range(values.ndim))
+        inside, lines = (np.moveaxis(array[every], axis, 0) for array in (support, values))
+        entry = np.minimum(np.add.outer([0, 1], inside.argmax(0)), len(lines) - 1)
+        first, second = np.abs(levels.heights(np.take_along_axis(lines, entry, 0)))
+        cut = inside[0] & (first > HALO)  # by the edge of the array, which says nothing
+        fading.append(((first < RINGING) | (2 * first < second))[inside.any(0) & ~cut])
+    return np.count_nonzero(np.concatenate(fading)) > sum(map(len, fading)) / 2
+
+
+def _inside_halo(heights: np.ndarray, spacing: Spacing) -> np.ndarray:
+    """The outline from before the blur: where the image falls to half of the value just inside."""
+    clear = _without_strays(heights > HALO, spacing)
+    body = shapes.filled(shapes.closed(clear, SULCUS_RADIUS, spacing))
+    inner = ~shapes.grow(~body)
+    return inner | (clear & (2 * heights > shapes.grow(heights)))
+
+
+def _without_strays(mask: np.ndarray, spacing: Spacing) -> np.ndarray:
+    factors = shapes.block_factors(STRAY_GAP, spacing)
+    blocks = shapes.pooled(mask, factors, np.logical_or)
+    kept = shapes.large_pieces(blocks, STRAY_SHARE)
+    if np.array_equal(kept, blocks):
+        return mask
+    return mask & shapes.unpooled(kept, factors, mask.shape)
