@@ -19,14 +19,14 @@ _SURROUND = 0.08  # of the labelled region's extent, shown beyond it so that a c
 _OFF_MIDLINE = 0.08  # of the region's width: the midline of a brain holds little but CSF
 
 
-class _Plane(NamedTuple):
+class Plane(NamedTuple):
     cut: int  # axes of the volume once it is in RAS order
     across: int
     up: int
     sides: str  # what lies to the left and to the right
 
 
-_PLANES = (_Plane(2, 0, 1, "LR"), _Plane(1, 0, 2, "LR"), _Plane(0, 1, 2, "PA"))
+PLANES = (Plane(2, 0, 1, "LR"), Plane(1, 0, 2, "LR"), Plane(0, 1, 2, "PA"))
 
 
 def draw_volume(
@@ -51,15 +51,15 @@ def draw_volume(
     box, point = _region(labels, focus)
     extent = spacing * [side.stop - side.start for side in box]
     thick = [axis for axis in range(3) if labels.shape[axis] > 1]
-    planes = [p for p in _PLANES if p.across in thick and p.up in thick] or [_PLANES[0]]
+    planes = [p for p in PLANES if p.across in thick and p.up in thick] or [PLANES[0]]
     scale = _PANEL / max(extent[axis] for p in planes for axis in (p.across, p.up))
     pixels = np.maximum(np.rint(extent * scale), 1).astype(int).tolist()
 
-    def cut(volume: np.ndarray, plane: _Plane) -> np.ndarray:
+    def cut(volume: np.ndarray, plane: Plane) -> np.ndarray:
         at = point[plane.cut] % volume.shape[plane.cut]  # the maps come as this slice alone
         return volume[tuple(at if axis == plane.cut else box[axis] for axis in range(3))].T[::-1]
 
-    def maps_on(plane: _Plane) -> np.ndarray:
+    def maps_on(plane: Plane) -> np.ndarray:
         maps = probabilities_in(_stored_slice(stored_shape, orientation, plane.cut, point))
         return np.array(
             [cut(apply_orientation(np.atleast_3d(m), orientation), plane) for m in maps]
