@@ -31,7 +31,7 @@ def from_array(source: Any, channel_axis: int | None, name: str, **fields: Any) 
     if not np.ma.is_masked(source):
         return image
     missing = _channels_first(np.ma.getmaskarray(source), channel_axis, name).any(axis=0)
-    return replace(image, reader=partial(_without, image, missing), has_nodata=True)
+    return replace(image, reader=partial(_without, image, np.asarray(missing)), has_nodata=True)
 
 
 def _channels_first(array: np.ndarray, channel_axis: int | None, name: str) -> np.ndarray:

@@ -21,17 +21,20 @@ def join(images: Sequence[Image], *, resample: bool = False) -> Image:
     ]
     stem = shared_stem([image.stem for image in images])
     dtype = np.result_type(*{part.dtype for part in parts})
+    names = _channel_names(parts, stem)
+    wavelengths = tuple(nm for part in parts for nm in part.wavelengths or ())
     return replace(
         leader,
         name=" + ".join(image.name for image in images[:2]) + " + ..." * (len(images) > 2),
         stem=stem,
         paths=tuple(path for image in images for path in image.paths),
         dtype=dtype,
-        channel_names=_channel_names(parts, stem),
+        channel_names=names,
         reader=partial(_stack, parts, dtype),
         has_nodata=any(part.has_nodata for part in parts),
         palette=None,
         label_names={},
+        wavelengths=wavelengths if len(wavelengths) == len(names) else None,
     )
 
 

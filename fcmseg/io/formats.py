@@ -98,7 +98,7 @@ def stem_of(path: Path) -> str:
 
 def shared_stem(stems: Sequence[str]) -> str:
     """The whole words that all stems start with, or else the first stem."""
-    prefix = os.path.commonprefix(list(stems))
+    prefix = os.path.commonprefix(list(stems))  # noqa: RUF071 - names, not paths
     if any(stem[len(prefix) : len(prefix) + 1].isalnum() for stem in stems):
         prefix = re.sub(r"[^\W_]+$", "", prefix)  # `scene_B` of `scene_B2` is half a word
     return prefix.rstrip("_-. ") or stems[0]

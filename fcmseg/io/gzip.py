@@ -16,17 +16,25 @@ _PIECES_PER_THREAD = 16  # compressed pieces held in memory before they are writ
 Piece = Callable[[], bytes | memoryview]
 
 
-def write_gzip(stream: BinaryIO, pieces: Sequence[Piece]) -> None:
-    """Compress what the `pieces` return, in order. Each is called on the thread that packs it."""
-    stream.write(_HEADER)
-    checksum = length = 0
-    for span in spans(len(pieces), _PIECES_PER_THREAD * thread_count()):
-        for packed, piece_checksum, piece_length in thread_map(_deflate, pieces[span]):
-            stream.write(packed)
-            checksum = isal_zlib.crc32_combine(checksum, piece_checksum, piece_length)
-            length += piece_length
-    stream.write(_compressor().flush())
-    stream.write(struct.pack("<II", checksum, length % 2**32))
+class GzipWriter:
+    """Compresses pieces side by side, into the same bytes whatever the number of threads."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._checksum = self._length = 0
+        stream.write(_HEADER)
+
+    def write(self, pieces: Sequence[Piece]) -> None:
+        """Append what the `pieces` return. Each is called on the thread that compresses it."""
+        for span in spans(len(pieces), _PIECES_PER_THREAD * thread_count()):
+            for packed, checksum, length in thread_map(_deflate, pieces[span]):
+                self._stream.write(packed)
+                self._checksum = isal_zlib.crc32_combine(self._checksum, checksum, length)
+                self._length += length
+
+    def finish(self) -> None:
+        self._stream.write(_compressor().flush())
+        self._stream.write(struct.pack("<II", self._checksum, self._length % 2**32))
 
 
 def _deflate(piece: Piece) -> tuple[bytes, int, int]:

@@ -31,6 +31,8 @@ class Image:
         Where the values are colour indices, their colours: uint8, (indices, RGBA).
     label_names
         Where the file names its labels, the name of each code.
+    wavelengths
+        Each band's centre in nm, where the file gives them.
     block_shape
         The blocks that a raster is stored in. Windows made of whole blocks read fastest.
     details
@@ -47,6 +49,7 @@ class Image:
     has_nodata: bool = False
     palette: np.ndarray | None = None
     label_names: Mapping[int, str] = field(default_factory=dict)
+    wavelengths: tuple[float, ...] | None = None
     block_shape: tuple[int, ...] | None = None
     details: Mapping[str, str] = field(default_factory=dict)
 
@@ -104,6 +107,7 @@ class Image:
             channel_names=("red", "green", "blue"),
             reader=partial(_look_up, self.read, self.palette),
             palette=None,
+            wavelengths=None,
         )
 
     @cached_property

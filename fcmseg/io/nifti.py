@@ -2,11 +2,9 @@
 
 import io
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import nibabel
 import numpy as np
@@ -17,9 +15,9 @@ from nibabel.openers import ImageOpener
 from fcmseg.core.threads import spans
 from fcmseg.errors import InputError
 from fcmseg.io.grid import Grid
-from fcmseg.io.gzip import write_gzip
+from fcmseg.io.gzip import GzipWriter, Piece
 from fcmseg.io.image import Image, rescale
-from fcmseg.io.refusals import check_size, choose, damaged, reading
+from fcmseg.io.refusals import check_size, choose, damaged, muted, reading
 
 _FORMAT_NAMES = {"Nifti1": "NIfTI-1", "Nifti2": "NIfTI-2", "MGH": "MGH", "Minc": "MINC"}
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by xyzt_units: metres and microns; all else is mm
@@ -32,7 +30,7 @@ _PIECE_BYTES = 2**20  # compressed at a time: smaller stays in cache, larger pac
 
 
 def read(path: Path, volume: int | None) -> Image:
-    with reading(str(path), "NIfTI, Analyze, MGH or MINC"), _quiet_header_repairs():
+    with reading(str(path), "NIfTI, Analyze, MGH or MINC"), muted("nibabel.global"):
         source = nibabel.load(path, mmap=False)
     return from_nibabel(source, volume, str(path))
 
@@ -58,35 +56,51 @@ def from_nibabel(source: Any, volume: int | None, name: str) -> Image:
     return Image.in_memory(values[np.newaxis], grid, name=name, paths=paths, details=details)
 
 
-def write(path: Path, array: np.ndarray, grid: Grid) -> None:
-    """Write `array` unscaled, with both of the source's transforms and their codes."""
-    header = _header_for(array, grid)
-    start = io.BytesIO()
-    header.write_to(start)
-    slabs = array.T  # NIfTI's first axis varies fastest
-    per_piece = max(1, _PIECE_BYTES // slabs[0].nbytes)
-    pieces = [partial(_bytes_of, slabs[span]) for span in spans(len(slabs), per_piece)]
-    with path.open("wb") as stream:
-        if path.suffix.lower() == ".gz":
-            write_gzip(stream, [start.getvalue, *pieces])
+class VolumeWriter:
+    """A NIfTI file on `grid`, as a context manager, written in slabs along the last axis.
+
+    Values are not scaled, and both of the source's transforms are kept with their codes.
+    """
+
+    def __init__(self, path: str | Path, grid: Grid, dtype: Any) -> None:
+        self._dtype = np.dtype(dtype).newbyteorder("=")
+        self._missing = math.prod(grid.shape)
+        header = io.BytesIO()
+        _header_for(grid, self._dtype).write_to(header)
+        self._file = Path(path).open("wb")  # noqa: SIM115 - closed on leaving the context
+        self._gzip = GzipWriter(self._file) if str(path).lower().endswith(".gz") else None
+        self._write([header.getvalue])
+
+    def write(self, slab: np.ndarray) -> None:
+        """Append the next slices. Fortran order, which is NIfTI's own, needs no copy."""
+        slices = slab.T
+        per_piece = max(1, _PIECE_BYTES // (slices[0].size * self._dtype.itemsize))
+        self._write([partial(self._bytes, slices[part]) for part in spans(len(slices), per_piece)])
+        self._missing -= slab.size
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._file:
+            if error_type is None and self._missing:
+                raise ValueError(f"the slabs miss the grid by {self._missing} voxels")
+            if error_type is None and self._gzip:
+                self._gzip.finish()
+
+    def _write(self, pieces: list[Piece]) -> None:
+        if self._gzip:
+            self._gzip.write(pieces)
         else:
-            stream.write(start.getvalue())
-            stream.writelines(piece() for piece in pieces)
+            self._file.writelines(piece() for piece in pieces)
+
+    def _bytes(self, slices: np.ndarray) -> memoryview:
+        return np.ascontiguousarray(slices, self._dtype).data.cast("B")
 
 
-def _bytes_of(array: np.ndarray) -> memoryview:
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("=")).data.cast("B")
-
-
-@contextmanager
-def _quiet_header_repairs() -> Iterator[None]:
-    """nibabel prints each harmless repair, and each fault before raising it."""
-    logger = nibabel.imageglobals.logger
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled
+def write(path: Path, array: np.ndarray, grid: Grid) -> None:
+    with VolumeWriter(path, grid, array.dtype) as writer:
+        writer.write(array)
 
 
 def _format_name(source: Any) -> str:
@@ -111,7 +125,8 @@ def _stored(proxy: Any, shape: tuple[int, ...], index: int, name: str) -> np.nda
     zipped = proxy.file_like.lower().endswith((".gz", ".mgz"))
     values = np.empty(math.prod(shape), proxy.dtype)
     buffer = values.view(np.uint8)
-    with igzip.open(proxy.file_like) if zipped else ImageOpener(proxy.file_like) as stream:
+    opener: Any = igzip.open if zipped else ImageOpener
+    with opener(proxy.file_like) as stream:
         stream.seek(proxy.offset + index * values.nbytes)
         found = sum(stream.readinto(buffer[span]) for span in spans(len(buffer), _PIECE_BYTES))
         while zipped and stream.read(_PIECE_BYTES):
@@ -151,13 +166,13 @@ def _header_details(source: Any) -> dict[str, str]:
     return details
 
 
-def _header_for(array: np.ndarray, grid: Grid) -> Any:
+def _header_for(grid: Grid, dtype: np.dtype) -> Any:
     """A fresh header with only the source's geometry: its text may name a patient."""
     source = grid.header if isinstance(grid.header, nibabel.Nifti1Header) else None
-    wide = isinstance(source, nibabel.Nifti2Header) or max(array.shape) >= 2**15
+    wide = isinstance(source, nibabel.Nifti2Header) or max(grid.shape) >= 2**15
     header = nibabel.Nifti2Header() if wide else nibabel.Nifti1Header()
-    header.set_data_dtype(array.dtype.newbyteorder("="))
-    header.set_data_shape(array.shape)
+    header.set_data_dtype(dtype)
+    header.set_data_shape(grid.shape)
     header.set_slope_inter(1, 0)
     if source is not None:
         for key in _GEOMETRY_FIELDS:

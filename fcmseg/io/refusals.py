@@ -1,6 +1,8 @@
 """The checks that every reader makes, so that all formats fail alike."""
 
+import logging
 import math
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -62,6 +64,24 @@ def reading(name: str, format_name: str) -> Iterator[None]:
         raise InputError(f"{name} may not be read; check its permissions.") from error
     except Exception as error:  # parsers raise anything from KeyError to struct.error
         raise damaged(name, format_name, _last_line(error.__cause__ or error)) from error
+
+
+@contextmanager
+def muted(logger_name: str) -> Iterator[list[str]]:
+    """Keep what a library logs from this thread off the terminal, and collect its errors."""
+    thread, errors = threading.get_ident(), []
+
+    def passes(record: logging.LogRecord) -> bool:
+        if record.thread == thread and record.levelno >= logging.ERROR:
+            errors.append(record.getMessage())
+        return record.thread != thread
+
+    logger = logging.getLogger(logger_name)
+    logger.addFilter(passes)
+    try:
+        yield errors
+    finally:
+        logger.removeFilter(passes)
 
 
 def damaged(name: str, format_name: str, cause: str) -> InputError:
