@@ -41,10 +41,11 @@ class Profiles:
 
     def most_ambiguous(self, count: int = 10) -> NDArray[np.intp]:
         """The positions of the samples nearest to a border, the nearest first."""
-        count = max(min(count, len(self.ambiguity)), 0)
-        least = np.partition(self.ambiguity, -count)[-count]
-        top = np.flatnonzero(self.ambiguity >= least)
-        return top[np.argsort(-self.ambiguity[top], kind="stable")[:count]]
+        known = np.flatnonzero(~np.isnan(self.ambiguity))
+        if len(known) > count > 0:
+            least = np.partition(self.ambiguity[known], -count)[-count]
+            known = known[self.ambiguity[known] >= least]
+        return known[np.argsort(-self.ambiguity[known], kind="stable")[:count]]
 
     def __repr__(self) -> str:
         return f"Profiles({', '.join(f'{kind}={n}' for kind, n in self.counts().items())})"
