@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
     from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
+    from fcmseg.jobs.table import cluster as cluster
 
 __version__ = "0.1.0"
 
@@ -17,6 +18,7 @@ _HOMES = {
     "FuzzyCMeans": "core.estimator",
     "load": "io.load",
     "Image": "io.image",
+    "cluster": "jobs.table",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
