@@ -7,6 +7,7 @@ from fcmseg.errors import FcmsegError, FcmsegWarning
 
 if TYPE_CHECKING:
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
+    from fcmseg.core.selection import search as search
     from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
     from fcmseg.jobs.table import cluster as cluster
@@ -19,6 +20,7 @@ _HOMES = {
     "load": "io.load",
     "Image": "io.image",
     "cluster": "jobs.table",
+    "search": "core.selection",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
