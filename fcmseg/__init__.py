@@ -8,6 +8,7 @@ from fcmseg.errors import FcmsegError, FcmsegWarning
 if TYPE_CHECKING:
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
     from fcmseg.core.selection import search as search
+    from fcmseg.core.validity import validity as validity
     from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
     from fcmseg.jobs.table import cluster as cluster
@@ -21,6 +22,7 @@ _HOMES = {
     "Image": "io.image",
     "cluster": "jobs.table",
     "search": "core.selection",
+    "validity": "core.validity",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
