@@ -7,6 +7,7 @@ from fcmseg.errors import FcmsegError, FcmsegWarning
 
 if TYPE_CHECKING:
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
+    from fcmseg.core.profiles import profile as profile
     from fcmseg.core.selection import search as search
     from fcmseg.core.validity import validity as validity
     from fcmseg.io.image import Image as Image
@@ -23,6 +24,7 @@ _HOMES = {
     "cluster": "jobs.table",
     "search": "core.selection",
     "validity": "core.validity",
+    "profile": "core.profiles",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
