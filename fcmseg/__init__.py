@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fcmseg.core.validity import validity as validity
     from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
+    from fcmseg.jobs.score import dice as dice
     from fcmseg.jobs.score import score as score
     from fcmseg.jobs.table import cluster as cluster
 
@@ -27,6 +28,7 @@ _HOMES = {
     "validity": "core.validity",
     "profile": "core.profiles",
     "score": "jobs.score",
+    "dice": "jobs.score",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
