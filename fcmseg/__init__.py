@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fcmseg.io.load import load as load
     from fcmseg.jobs.score import dice as dice
     from fcmseg.jobs.score import score as score
+    from fcmseg.jobs.score_soft import soft_dice as soft_dice
     from fcmseg.jobs.table import cluster as cluster
 
 __version__ = "0.1.0"
@@ -29,6 +30,7 @@ _HOMES = {
     "profile": "core.profiles",
     "score": "jobs.score",
     "dice": "jobs.score",
+    "soft_dice": "jobs.score_soft",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
