@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fcmseg.io.load import load as load
     from fcmseg.jobs.score import dice as dice
     from fcmseg.jobs.score import score as score
+    from fcmseg.jobs.score_folders import score_folders as score_folders
     from fcmseg.jobs.score_soft import soft_dice as soft_dice
     from fcmseg.jobs.table import cluster as cluster
 
@@ -31,6 +32,7 @@ _HOMES = {
     "score": "jobs.score",
     "dice": "jobs.score",
     "soft_dice": "jobs.score_soft",
+    "score_folders": "jobs.score_folders",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
