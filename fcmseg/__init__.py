@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fcmseg.core.validity import validity as validity
     from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
+    from fcmseg.jobs.fuse import fuse as fuse
     from fcmseg.jobs.score import dice as dice
     from fcmseg.jobs.score import score as score
     from fcmseg.jobs.score_folders import score_folders as score_folders
@@ -33,6 +34,7 @@ _HOMES = {
     "dice": "jobs.score",
     "soft_dice": "jobs.score_soft",
     "score_folders": "jobs.score_folders",
+    "fuse": "jobs.fuse",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
