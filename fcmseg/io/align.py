@@ -44,6 +44,8 @@ def align(
     comparable = (source.placed and target.placed) or source.kind == target.kind == "volume"
     if comparable and (turned := _turned(other, target)):
         return turned
+    if comparable and other.is_cropped and (turned := _turned(_padded(other, target), target)):
+        return turned
     if not (source.placed and target.placed):
         return _by_shape(other, onto)
     if any_resolution and _is_coarser_twin(source, target):
@@ -109,6 +111,21 @@ def _read_turned(
         return padded.transpose(0, *np.add(axes, 1))[:, *directions].reshape(len(array), *shape)
 
     return turn(values), turn(valid[np.newaxis])[0]
+
+
+def _padded(image: Image, target: Grid) -> Image:
+    """`image` with zeros around it, on its own lattice, as far as `target` reaches."""
+    centres = np.array(list(product(*((0, n - 1) for n in _three(target.shape))))).T
+    reach = np.rint(indices_in(image.grid, target, centres)).astype(int)
+    before, after = -reach.min(axis=1), reach.max(axis=1) + 1 - image.shape
+    shape = before + image.shape + after
+    if min(*before, *after) < 0 or sorted(shape) != sorted(_three(target.shape)):
+        return image
+    affine = image.affine.copy()
+    affine[:3, 3] -= affine[:3, :3] @ before
+    values = np.pad(image.read()[0], [(0, 0), *zip(before, after, strict=True)])
+    padded = Image.in_memory(values, Grid.of_volume(tuple(shape), affine))
+    return replace(image, grid=padded.grid, reader=padded.reader, is_cropped=False)
 
 
 def _by_shape(other: Image, onto: Image) -> Image:

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 
 from fcmseg.core.threads import thread_count
+from fcmseg.io.refusals import ignoring
 
 TILE = 512  # pixels a side: the tiles that are written, and the windows that jobs read
 
@@ -33,19 +33,10 @@ _OPTIONS = {
 _MIN_CACHE = 32 * 2**20
 _MAX_CACHE = 384 * 2**20
 
-_opening = threading.Lock()  # warning filters are global
-
 
 def open_dataset(name: str, drivers: tuple[str, ...] = DRIVERS) -> Any:
-    with session(), ignoring_no_georeference():
+    with session(), ignoring(category=NotGeoreferencedWarning):
         return DatasetReader(name, driver=list(drivers))
-
-
-@contextmanager
-def ignoring_no_georeference() -> Iterator[None]:
-    with _opening, warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        yield
 
 
 @contextmanager

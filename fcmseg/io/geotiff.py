@@ -6,13 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 import rasterio
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window as RasterioWindow
 
 from fcmseg.core.threads import thread_count
 from fcmseg.errors import OptionError
-from fcmseg.io.gdal import TILE, ignoring_no_georeference, open_dataset, session
+from fcmseg.io.gdal import TILE, open_dataset, session
 from fcmseg.io.grid import Grid, Window
 from fcmseg.io.raster import CLASS_TAG
+from fcmseg.io.refusals import ignoring
 
 # Deflate is the one codec that every GIS reads. Level 1 packs noisy maps almost as tightly as 6.
 CREATION_OPTIONS = {
@@ -56,7 +58,7 @@ class RasterWriter:
         if len(grid.shape) != 2:
             raise OptionError(f"a GeoTIFF cannot hold {grid}; write NIfTI instead.")
         self._path, self._grid = Path(path).absolute(), grid
-        with session(), ignoring_no_georeference():
+        with session(), ignoring(category=NotGeoreferencedWarning):
             self._dataset = dataset = rasterio.open(
                 self._path,
                 "w",

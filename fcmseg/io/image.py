@@ -27,6 +27,8 @@ class Image:
         Every file that it is read from.
     has_nodata
         Whether the source declares a no-data value, a mask or an alpha band.
+    is_cropped
+        Whether the source leaves out slices that are all 0, as a DICOM segmentation may.
     palette
         Where the values are colour indices, their colours: uint8, (indices, RGBA).
     label_names
@@ -47,6 +49,7 @@ class Image:
     stem: str = "image"
     paths: tuple[Path, ...] = ()
     has_nodata: bool = False
+    is_cropped: bool = False
     palette: np.ndarray | None = None
     label_names: Mapping[int, str] = field(default_factory=dict)
     wavelengths: tuple[float, ...] | None = None

@@ -3,14 +3,18 @@
 import logging
 import math
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from fcmseg.errors import FcmsegError, InputError
 
 # Values held in memory at once. A 0.2 mm head has 1.3 billion; a wild header asks for far more.
 MAX_VALUES = 2**32
 MAX_LISTED = 12  # volumes named in a message; `fcmseg info` shows them all
+
+_filters_lock = threading.RLock()
 
 
 class SeveralVolumesError(InputError):
@@ -82,6 +86,14 @@ def muted(logger_name: str) -> Iterator[list[str]]:
         yield errors
     finally:
         logger.removeFilter(passes)
+
+
+@contextmanager
+def ignoring(**which: Any) -> Iterator[None]:
+    """Drop a library's warnings. The filters are global, so threads take turns."""
+    with _filters_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", **which)
+        yield
 
 
 def damaged(name: str, format_name: str, cause: str) -> InputError:
