@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from fcmseg.cli.main import main
+from tests.cluster import Cluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -41,3 +42,11 @@ def data():
 @pytest.fixture(scope="session")
 def samples():
     return Path(__file__).parents[1] / "data_samples"
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """A real Dask scheduler with two worker processes, on loopback."""
+    pytest.importorskip("distributed")
+    with Cluster(tmp_path_factory.mktemp("dask")) as cluster:
+        yield cluster

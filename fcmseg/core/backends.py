@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcmseg.core import labelling
+from fcmseg.core.cuda import CudaSamples
+from fcmseg.core.dask import DaskSamples
 from fcmseg.core.frame import Frame
 from fcmseg.core.kernels import Doubles
 from fcmseg.core.model import Model
@@ -23,8 +25,8 @@ _STREAMED_VALUES = 2**24  # per chunk of a memory-mapped file: 64 MB as float32
 class Samples(Protocol):
     """A (samples, features) array, wherever it lies."""
 
-    @property
-    def shape(self) -> tuple[int, ...]: ...
+    device: str
+    shape: tuple[int, ...]
 
     def rows(self, index: slice | NDArray[np.intp]) -> Doubles:
         """Some rows, in host memory. An array of indices is sorted."""
@@ -36,6 +38,8 @@ class Samples(Protocol):
 
 
 class HostSamples:
+    device = "cpu"
+
     def __init__(self, array: NDArray[Any]) -> None:
         self.array, self.shape = array, array.shape
 
@@ -66,11 +70,15 @@ def is_on_gpu(array: Any) -> bool:
 
 def place(array: Any, device: Device = "cpu") -> Samples:
     """Hand the array to the backend for `device`. What was placed before is returned as it is."""
-    if hasattr(array, "source") and hasattr(array, "rows"):
+    if isinstance(array, HostSamples | CudaSamples | DaskSamples):
         return array
     if device not in get_args(Device):
         raise OptionError(f"device must be 'cpu' or 'cuda', not {device!r}.")
-    return HostSamples(array)
+    if is_dask(array):
+        if device == "cuda":
+            raise OptionError("A Dask array is fitted on its workers' CPUs; use the device 'cpu'.")
+        return DaskSamples(array)
+    return CudaSamples(array) if device == "cuda" or is_on_gpu(array) else HostSamples(array)
 
 
 def _is_mapped(array: Any) -> bool:

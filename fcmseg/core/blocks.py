@@ -1,5 +1,6 @@
 """Between arrays of any type and layout, and the blocks that the CPU kernels read."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcmseg.core import kernels
-from fcmseg.core.frame import Frame, Terms, unit_length
+from fcmseg.core.frame import Frame, Terms, exact_float, unit_length
 from fcmseg.core.kernels import BLOCK, Singles
 from fcmseg.core.threads import spans
 
@@ -18,7 +19,7 @@ def aligned(*shape: int) -> Singles:
     """Uninitialised (*shape, BLOCK) float32 in which no vector straddles two cache lines."""
     size = math.prod(shape) * BLOCK
     room = np.empty(size + _CACHE_LINE // 4, np.float32)
-    skip = -room.__array_interface__["data"][0] % _CACHE_LINE // 4
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) % _CACHE_LINE // 4
     return room[skip : skip + size].reshape(*shape, BLOCK)
 
 
@@ -33,8 +34,8 @@ def row_spans(n_samples: int, width: int) -> list[slice]:
 
 def pack(samples: NDArray[Any], frame: Frame, out: Singles) -> bool:
     """Fill `out` with the samples in working units. False if any of them is not finite."""
-    exact = np.float32 if np.can_cast(samples.dtype, np.float32) else np.float64
-    rows = (unit_length(samples) if frame.angular else np.asarray(samples, exact)).view()
+    rows = unit_length(samples) if frame.angular else samples
+    rows = np.asarray(rows, exact_float(rows.dtype)).view()
     rows.flags.writeable = False  # one compiled form for writable and read-only input
     return bool(kernels.pack(rows, frame.origin, 1 / frame.scale, out))
 

@@ -12,7 +12,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fcmseg.core import fitting, solver
+from fcmseg.core import fitting, solver, typicality
 from fcmseg.core.backends import Device, Samples, is_dask, is_on_gpu, place
 from fcmseg.core.frame import Frame
 from fcmseg.core.labelling import dissimilarities
@@ -38,8 +38,9 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     init : {"k-means++", "k-means", "random"} or array of shape (n_clusters, n_features)
         Seeds that outliers do not capture, a k-means fit from those, random memberships, or the
         centres themselves. Given centres keep their order; others rise by their mean.
-    n_init : int
-        Starts to compare, on a subsample where the data is large. The best is finished.
+    n_init : int, optional
+        Starts to compare, on a subsample where the data is large; the best is finished. By
+        default one for every two clusters, up to four.
     max_iter : int
         The most passes over the data.
     tol : float
@@ -71,6 +72,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     objective_history_ : ndarray, the objective at the start of each pass
     n_iter_ : int
     converged_ : bool
+    device_ : "cpu", "cuda" or "dask", where the passes and memberships were computed
     model_ : the centres with their covariances, priors and noise distance
     """
 
@@ -80,7 +82,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         *,
         m: float | None = None,
         init: Start | ArrayLike = "k-means++",
-        n_init: int = fitting.N_INIT,
+        n_init: int | None = None,
         max_iter: int = solver.MAX_ITER,
         tol: float = solver.TOL,
         distance: Distance = "euclidean",
@@ -118,7 +120,9 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self.objective_history_ = np.array(found.history)
         self.n_iter_ = found.n_iter
         self.converged_ = found.converged
+        self.device_ = found.device
         self._n_features_out = self.n_clusters
+        self._spreads = typicality.spreads(found.model, found.glance)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -129,6 +133,35 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """Memberships, (n_samples, n_classes)."""
         return self._label(X)[0].T
 
+    def transform(self, X: Any) -> NDArray[np.floating]:
+        """The distance to each centre, (n_samples, n_clusters); for "gath-geva" its logarithm."""
+        with thread_limit(self.threads):
+            X = self._in_memory(X)
+            squares = dissimilarities(self.model_, X)[: len(self.cluster_centers_)].T
+        return squares / 2 if self.model_.distance == "gath-geva" else np.sqrt(squares)
+
+    def typicalities(self, X: Any) -> NDArray[np.float32]:
+        """How typical each sample is of each cluster, from 0 to 1, (n_samples, n_clusters).
+
+        Unlike memberships they need not sum to 1: an outlier is typical of nothing.
+        """
+        with thread_limit(self.threads):
+            X = self._in_memory(X)
+            return typicality.typicalities(self.model_, X, self._spreads).T
+
+    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """The objective on `X`, negated. It always favours more clusters and a larger m."""
+        check_is_fitted(self)
+        with thread_limit(self.threads):
+            samples = self._placed(X)
+            weights = fitting.checked_weights(sample_weight, samples.shape[0])
+            frame = Frame.around(self.cluster_centers_, self.model_.distance)
+            return -samples.source(frame, weights).sums(self.model_).objective
+
+    def _in_memory(self, X: Any) -> NDArray[Any]:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False)
+
     def _label(self, X: Any) -> tuple[Any, Any]:
         check_is_fitted(self)
         with thread_limit(self.threads):
@@ -138,10 +171,8 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         if is_dask(X) or is_on_gpu(X):
             if len(X.shape) != 2:
                 raise InputError(f"X has the shape {X.shape}; pass (n_samples, n_features).")
-            X = validate_data(self, X, reset=reset, skip_check_array=True)
-        else:
-            X = validate_data(self, X, reset=reset)
-        return place(X, self.device)
+            return place(validate_data(self, X, reset=reset, skip_check_array=True), self.device)
+        return place(validate_data(self, X, reset=reset), self.device)
 
 
 _SETTINGS = [name for name in FuzzyCMeans().get_params() if name != "threads"]

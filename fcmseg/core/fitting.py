@@ -24,9 +24,9 @@ from fcmseg.core.sums import MemorySource, Source
 from fcmseg.errors import FcmsegWarning, InputError, OptionError
 
 USUAL_M = 2.0
-N_INIT = 3
 MOST_CLUSTERS = 4096
 
+_MOST_STARTS = 4  # by default; local minima multiply with the clusters, and few have hardly any
 _SEED_ROWS = 2048  # seeding costs clusters^2 times this
 _GLANCE_ROWS = 512  # enough for a median
 _ROUGH_TOL = 1e-3  # enough to tell which start is the best
@@ -45,7 +45,7 @@ def fit(
     usual_m: float = USUAL_M,
     weights: ArrayLike | None = None,
     init: Start | ArrayLike | Model = "k-means++",
-    n_init: int = N_INIT,
+    n_init: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
     distance: Distance = "euclidean",
@@ -65,7 +65,7 @@ def fit(
     _check_settings(n_clusters, m, n_init, max_iter, tol, distance, shrinkage, noise)
     data = place(samples, device)
     init = _checked_init(init, n_clusters, data.shape)
-    weights = _checked_weights(weights, data.shape[0])
+    weights = checked_weights(weights, data.shape[0])
     given = not isinstance(init, str)
     shortcuts = tol > 0 and data.shape[0] > PILOT_ROWS
 
@@ -74,12 +74,13 @@ def fit(
     pilot = draw_pilot(data, weights, n_clusters, size, distance == "spectral-angle", rng)
     frame = Frame.around(pilot.rows(_GLANCE_ROWS), distance)
     source = _source(data, weights, frame, shortcuts)
-    whole = data.shape[0] <= PILOT_ROWS
+    whole = data.shape[0] <= PILOT_ROWS and isinstance(source, MemorySource)
     rehearsal = source if whole else MemorySource(pilot.rows(PILOT_ROWS), frame)
 
     opening = _Opening(rehearsal, pilot, distance, noise, shrinkage, max_iter)
     with shown_by(None):
         if isinstance(init, str):
+            n_init = n_init or min(max(1, n_clusters // 2), _MOST_STARTS)
             start, history = opening.search(init, n_init, m, usual_m, rng)
         else:
             start, history = opening.adopt(init, m, usual_m, rehearse=shortcuts), ()
@@ -94,7 +95,7 @@ def fit(
     doubts = _doubts(found, pilot, tol)
     for doubt in doubts:
         warnings.warn(doubt, FcmsegWarning, stacklevel=3)
-    return replace(found, warnings=doubts)
+    return replace(found, warnings=doubts, device=data.device, glance=pilot.rows(_SEED_ROWS))
 
 
 def _source(data: Samples, weights: Doubles | None, frame: Frame, shortcuts: bool) -> Source:
@@ -215,7 +216,7 @@ def _generator(random_state: Any) -> np.random.Generator:
 def _check_settings(
     n_clusters: int,
     m: float | None,
-    n_init: int,
+    n_init: int | None,
     max_iter: int,
     tol: float,
     distance: str,
@@ -225,7 +226,7 @@ def _check_settings(
     for name, value, kind, low, high in (
         ("n_clusters", n_clusters, Integral, 1, MOST_CLUSTERS),
         ("m", 1 if m is None else m, Real, 1, math.inf),
-        ("n_init", n_init, Integral, 1, math.inf),
+        ("n_init", 1 if n_init is None else n_init, Integral, 1, math.inf),
         ("max_iter", max_iter, Integral, 1, math.inf),
         ("tol", tol, Real, 0, math.inf),
         ("shrinkage", shrinkage, Real, 0, 1),
@@ -258,7 +259,7 @@ def _checked_init(init: Any, n_clusters: int, shape: tuple[int, ...]) -> Start |
     return init if isinstance(init, Model) else centers
 
 
-def _checked_weights(weights: ArrayLike | None, n_samples: int) -> Doubles | None:
+def checked_weights(weights: ArrayLike | None, n_samples: int) -> Doubles | None:
     if weights is None:
         return None
     array = np.ascontiguousarray(weights, np.float64)

@@ -75,6 +75,11 @@ class Frame:
         )
 
 
+def exact_float(dtype: Any) -> type[np.floating]:
+    """The narrowest float that holds values of this type until they are centred."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
 def unit_length(rows: NDArray[Any]) -> NDArray[np.float64]:
     """Each row divided by its length. A row of zeros stays, equally far from every direction."""
     rows = np.asarray(rows, np.float64)

@@ -53,25 +53,20 @@ def pack(samples: NDArray[Any], origin: Doubles, gain: float, blocks: Singles) -
 
 @helper
 def _euclidean(block: Singles, centers: Singles, out: Singles) -> None:
-    """Four centres at a time share each load; a last, short group repeats its last centre."""
-    last = len(centers) - 1
-    for a in range(0, last + 1, 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        to_a, to_b, to_c, to_d = centers[a], centers[b], centers[c], centers[d]
-        for at in range(0, BLOCK, LANES):
-            sum_a = sum_b = sum_c = sum_d = splat(0)
+    """Three runs of lanes at a time, whose sums overlap in the processor."""
+    for at in range(0, BLOCK, 3 * LANES):
+        for cluster in range(len(centers)):
+            center = centers[cluster]
+            first = second = third = splat(0)
             for feature in range(len(block)):
-                x = load(block, feature, at)
-                gap_a, gap_b = x - to_a[feature], x - to_b[feature]
-                gap_c, gap_d = x - to_c[feature], x - to_d[feature]
-                sum_a += gap_a * gap_a
-                sum_b += gap_b * gap_b
-                sum_c += gap_c * gap_c
-                sum_d += gap_d * gap_d
-            store(out, a, at, sum_a)
-            store(out, b, at, sum_b)
-            store(out, c, at, sum_c)
-            store(out, d, at, sum_d)
+                value = splat(center[feature])
+                a = load(block, feature, at) - value
+                b = load(block, feature, at + LANES) - value
+                c = load(block, feature, at + 2 * LANES) - value
+                first, second, third = first + a * a, second + b * b, third + c * c
+            store(out, cluster, at, first)
+            store(out, cluster, at + LANES, second)
+            store(out, cluster, at + 2 * LANES, third)
 
 
 @helper
@@ -114,15 +109,13 @@ def _to_closeness(
         nearest = load(rows, 0, at)
         for row in range(1, len(rows)):
             nearest = min(nearest, load(rows, row, at))
-        store(notes, 0, at, nearest)
-        store(notes, 1, at, splat(0))
-    for row in range(len(rows)):
-        for at in range(0, BLOCK, LANES):
-            close, power = _closeness(
-                load(rows, row, at), load(notes, 0, at), exponent, logarithmic
-            )
+        summed = splat(0)
+        for row in range(len(rows)):
+            close, power = _closeness(load(rows, row, at), nearest, exponent, logarithmic)
             store(rows, row, at, power if raised else close)
-            store(notes, 1, at, load(notes, 1, at) + close)
+            summed += close
+        store(notes, 0, at, nearest)
+        store(notes, 1, at, summed)
 
 
 @helper

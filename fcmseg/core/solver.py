@@ -1,7 +1,7 @@
 """The one iteration: sums give the next model, until the centres stand still."""
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Fit:
     history: tuple[float, ...]
     converged: bool
     warnings: tuple[str, ...] = ()
+    device: str = "cpu"  # where the passes over all samples ran; starts always run on the CPU
+    glance: Doubles = field(default_factory=lambda: np.empty((0, 0)))  # some samples, at random
 
     @property
     def n_iter(self) -> int:
