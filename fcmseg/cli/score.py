@@ -189,8 +189,8 @@ def _print(result: Scores | SoftScores | FolderScores, confusion: bool) -> None:
     if confusion and not isinstance(result, SoftScores):
         labels, counts = result.confusion.matrix()
         print()
-        rows = ([label, *row] for label, row in zip(labels, counts.tolist(), strict=True))
-        print_table(["reference \\ predicted", *map(str, labels)], rows)
+        lines = ([label, *row] for label, row in zip(labels, counts.tolist(), strict=True))
+        print_table(["reference \\ predicted", *map(str, labels)], lines)
 
 
 def _print_cases(result: FolderScores) -> None:

@@ -14,10 +14,11 @@ from fcmseg.errors import FcmsegWarning, InputError, OptionError
 from fcmseg.io.formats import shared_stem
 from fcmseg.io.grid import Grid, Window
 from fcmseg.io.image import Image
+from fcmseg.io.labels import read_labels
 from fcmseg.io.load import Source
 from fcmseg.jobs.maps import Class, Maps
 from fcmseg.jobs.result import Segmentation
-from fcmseg.jobs.score_inputs import on_one_grid, read_labels
+from fcmseg.jobs.score_inputs import on_one_grid
 from fcmseg.jobs.score_record import defined_mean, strict_json
 from fcmseg.metrics import fusion
 from fcmseg.metrics.ballots import ABSTAIN, Ballots, distinct_votes

@@ -65,8 +65,8 @@ def _one_per_cell(marked: np.ndarray, cell: int, start: int) -> tuple[np.ndarray
     """The first marked pixel of each square that has one, in a strip that begins at row `start`."""
     above = start % cell
     padded = np.pad(marked, ((above, -(above + len(marked)) % cell), (0, -marked.shape[1] % cell)))
-    squares = padded.reshape(len(padded) // cell, cell, -1, cell).swapaxes(1, 2)
-    squares = squares.reshape(*squares.shape[:2], -1)
+    blocks = padded.reshape(len(padded) // cell, cell, -1, cell).swapaxes(1, 2)
+    squares = blocks.reshape(*blocks.shape[:2], -1)
     rows, columns = np.nonzero(squares.any(axis=2))
     down, across = np.divmod(squares.argmax(axis=2)[rows, columns], cell)
     return rows * cell + down - above, columns * cell + across

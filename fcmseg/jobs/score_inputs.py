@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fcmseg.core.threads import spans, thread_map
-from fcmseg.errors import InputError
 from fcmseg.io.align import align
 from fcmseg.io.grid import Grid, Window
-from fcmseg.io.image import Block, Image
-from fcmseg.io.labels import as_labels
+from fcmseg.io.image import Image
+from fcmseg.io.labels import read_labels
 from fcmseg.io.load import Source, as_image
 from fcmseg.metrics.overlap import memory_order
 from fcmseg.metrics.surfaces import BRICKS
@@ -33,20 +32,6 @@ def open_reference(source: Source, onto: Image, *, resample: bool = False) -> Im
         windows = windows[:1]
     thread_map(lambda window: read_labels(reference, window)[0].size, windows)
     return reference
-
-
-def read_labels(image: Image, window: Window) -> Block:
-    """The labels in a window, which fit in int32, and where there is data."""
-    block = image.read(window)
-    labels = as_labels(replace(image, reader=lambda _: block), window)
-    if not np.can_cast(labels.dtype, np.int32):
-        low, high = int(labels.min()), int(labels.max())
-        if max(-low, high) >= 2**31:
-            raise InputError(
-                f"{image.name} holds {max(low, high, key=abs)}, which is no label; "
-                "declare it as no-data or set it to 0."
-            )
-    return labels, block[1]
 
 
 def on_one_grid(

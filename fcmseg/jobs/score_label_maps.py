@@ -12,7 +12,7 @@ import numpy as np
 from fcmseg.errors import InputError, OptionError
 from fcmseg.io.grid import Window
 from fcmseg.io.image import Block, Image
-from fcmseg.jobs.score_inputs import read_labels
+from fcmseg.io.labels import read_labels
 from fcmseg.metrics.renumbering import renumber
 
 # {old: new}, where None means "not scored"; "2=3,41=3"; a table's path; or a name in `_NUMBERINGS`.

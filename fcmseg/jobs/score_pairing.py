@@ -60,7 +60,7 @@ def pair_files(predicted: Path, reference: Path, *, soft: bool = False) -> list[
 
 
 def _candidates(guesses: list[_File], truths: list[_File]) -> dict[_File, list[_File]]:
-    """The predictions with the same name; else the same words; else only more or fewer at the end."""
+    """The predictions of the same name; else of the same words; else of more or fewer words."""
     by_stem, by_words, by_start = defaultdict(list), defaultdict(list), defaultdict(list)
     stems, cases = {truth.stem for truth in truths}, {truth.words for truth in truths}
     for guess in guesses:

@@ -66,9 +66,8 @@ def _count_few(first: np.ndarray, second: np.ndarray) -> Tally | None:
 
     task = _TASK // max(first.itemsize, second.itemsize)
     tables = thread_map(count, spans(first.size - first.size % _BLOCK, task))
-    if any(table is None for table in tables):
-        return None
-    return _FEW_KEYS, np.sum(tables, axis=0).ravel()
+    counted = [table for table in tables if table is not None]
+    return (_FEW_KEYS, np.sum(counted, axis=0).ravel()) if len(counted) == len(tables) else None
 
 
 def _as_words(labels: np.ndarray) -> np.ndarray | None:
@@ -87,21 +86,23 @@ def _count_any(first: np.ndarray, second: np.ndarray) -> Tally:
 
 def _read_only(array: np.ndarray, dtype: type) -> np.ndarray:
     """Numba would compile a second kernel for an array that differs only in being writable."""
-    view = np.ascontiguousarray(array, dtype).view()
+    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 
 
-@intrinsic
-def _count_ones(_: Any, word: Any) -> Any:
+def _ctpop(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+_count_ones: Any = intrinsic(_ctpop)
 
 
 @kernel
 def _count_by_masks(first: Any, second: Any, masks: Any, table: Any) -> bool:
     """Turn each block into one bit mask per label, and count the bits that two masks share."""
     for start in range(0, first.size, 8 * _ROW):
-        first_top = second_top = 0
+        first_top = second_top = np.int64(0)
         for side in range(2):
             words = (second if side else first)[start:]
             seen = np.uint64(0)
@@ -119,7 +120,7 @@ def _count_by_masks(first: Any, second: Any, masks: Any, table: Any) -> bool:
                         & (twos if label & 2 else ~twos)
                         & (fours if label & 4 else ~fours)
                     )
-            top = 0  # no label in the block is larger
+            top = np.int64(0)  # no label in the block is larger
             for shift in range(0, 64, 8):
                 top |= np.int64(seen) >> shift & 255
             if top >> _BITS:
@@ -138,8 +139,8 @@ def _count_by_masks(first: Any, second: Any, masks: Any, table: Any) -> bool:
 def _count_by_runs(first: Any, second: Any, keys: Any, counts: Any) -> int:
     """Add each run of one pair to that pair's slot, after moving any other pair to the end."""
     used = 1 << _SLOT_BITS
-    for slot in range(used):
-        keys[slot] = counts[slot] = 0
+    for empty in range(used):
+        keys[empty] = counts[empty] = 0
     start, size = np.uint64(0), np.uint64(first.size)
     while start < size:
         one, other = first[start], second[start]

@@ -104,12 +104,14 @@ def _percentile(tally: Tally, share: float) -> float:
     return float(below + (above - below) * (rank % 1))
 
 
-@intrinsic
-def _lowest_bit(_: Any, mask: Any) -> Any:
+def _cttz(_: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return mask(mask), emit
+
+
+_lowest_bit: Any = intrinsic(_cttz)
 
 
 @kernel

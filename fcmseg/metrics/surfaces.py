@@ -117,7 +117,7 @@ def _pack(surface: Any, corners: Any, offsets: Any, voxels: Any, found: Any) -> 
     """Write (label, brick, mask) for each label in each brick, and return how many there are."""
     used = 0
     for brick in range(corners.size):
-        left = 0
+        left = np.int64(0)
         for bit in range(64):
             voxels[bit] = surface[np.uint64(corners[brick] + offsets[bit])]
             left |= np.int64(voxels[bit] != 0) << bit
@@ -125,7 +125,7 @@ def _pack(surface: Any, corners: Any, offsets: Any, voxels: Any, found: Any) -> 
         while left:
             while not left >> first & 1:
                 first += 1
-            mask = 0
+            mask = np.int64(0)
             for bit in range(64):
                 mask |= np.int64(voxels[bit] == voxels[first]) << bit
             found[0, used], found[1, used], found[2, used] = voxels[first], brick, mask
