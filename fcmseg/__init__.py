@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fcmseg.core.validity import validity as validity
     from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
+    from fcmseg.jobs.brain import segment_brain as segment_brain
     from fcmseg.jobs.fuse import fuse as fuse
     from fcmseg.jobs.score import dice as dice
     from fcmseg.jobs.score import score as score
@@ -35,6 +36,7 @@ _HOMES = {
     "soft_dice": "jobs.score_soft",
     "score_folders": "jobs.score_folders",
     "fuse": "jobs.fuse",
+    "segment_brain": "jobs.brain",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
