@@ -1,0 +1,131 @@
+"""From a masked brain to its tissue maps: smooth, cluster with a bias field, name, unmix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fcmseg.anatomy import contrast as naming
+from fcmseg.anatomy.contrast import Contrast
+from fcmseg.anatomy.mixing import Mixture, Unmixer
+from fcmseg.core.model import Model
+from fcmseg.core.threads import spans, thread_map
+from fcmseg.errors import InputError
+from fcmseg.spatial.bias import BiasField, Clustering, cluster_with_field
+from fcmseg.spatial.noise import estimate_noise
+from fcmseg.spatial.sampling import Sample, draw_sample
+from fcmseg.spatial.smoothing import smooth
+from fcmseg.spatial.windows import whole
+
+_M = 2.0
+# Where the clusters start, as quantiles of the values: the darkest or brightest few per cent are
+# CSF, and the two tissues share the rest.
+_START = (0.05, 0.5, 0.9)
+_SLAB_VOXELS = 1 << 17  # labelled at once: their intermediate arrays stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Tissues:
+    """What was learnt from one brain, and the smoothed image that its maps are made from.
+
+    `layout_agrees` is False if the names came from a stated contrast that the anatomy belies.
+    """
+
+    smoothed: np.ndarray
+    mask: np.ndarray
+    priors: np.ndarray | None
+    noise: np.ndarray
+    clustering: Clustering
+    mixture: Mixture
+    contrasts: tuple[Contrast, ...]
+    layout_agrees: bool
+
+    @property
+    def field(self) -> BiasField:
+        return self.clustering.field
+
+    def write_maps(self, fractions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Fill `fractions`, (3, *shape), and `labels` inside the mask. Returns each map's sum."""
+        unmixer = Unmixer(self.mixture)
+
+        def write_slab(rows: slice) -> np.ndarray:
+            window, inside = (rows, *whole(self.mask.shape)[1:]), self.mask[rows]
+            values = self.field.correct(self.smoothed[:, rows], window)
+            priors = None if self.priors is None else _picked(self.priors[:, rows], inside)
+            found = unmixer.fractions(_picked(values, inside), priors)
+            for target, fraction in zip(fractions, found, strict=True):
+                target[rows][inside] = fraction
+            csf, grey, white = found
+            labels[rows][inside] = np.where(
+                white > np.maximum(csf, grey), np.uint8(3), (grey > csf) + np.uint8(1)
+            )
+            return found.sum(axis=1)
+
+        slabs = spans(len(self.mask), max(1, _SLAB_VOXELS // self.mask[0].size))
+        return np.array(thread_map(write_slab, slabs), np.float64).sum(axis=0)
+
+
+def fit_tissues(
+    values: np.ndarray,
+    mask: np.ndarray,
+    spacing: Sequence[float],
+    origin: np.ndarray,
+    *,
+    contrasts: Sequence[Contrast] | None = None,
+    priors: np.ndarray | None = None,
+    smoothing: bool = True,
+    bias: bool = True,
+    random_state: int = 0,
+    name: str = "the image",
+) -> Tissues:
+    """Fit CSF, grey and white matter to `values`, (channels, *shape), inside `mask`.
+
+    `origin` is each channel's value for no signal, and `priors` is (3, *shape).
+    """
+    noise = estimate_noise(values, mask)
+    smoothed = smooth(values, mask, noise * smoothing, spacing)
+    sample = draw_sample(smoothed, mask, random_state)
+    clustering = cluster_with_field(sample, _start(sample, name), origin, bias=bias)
+
+    centers, spread = clustering.fit.model.centers, sample.values.std(axis=1)
+    depths = naming.depths_at(sample.indices, mask)
+    order = by_depth = naming.order_by_depth(centers, spread, clustering.memberships, depths)
+    if contrasts:
+        order = naming.order_by_contrast(centers, spread, contrasts)
+    elif priors is not None:
+        order = naming.order_by_priors(clustering.memberships, priors[:, *sample.indices])
+    if order is None:
+        raise InputError(
+            f"The contrast of {name} cannot be told from its anatomy; "
+            "state it with --contrast t1, t2, pd or flair."
+        )
+
+    stacked = np.array([sample.values, sample.around, values[:, *sample.indices]])
+    own, around, unsmoothed = clustering.field.correct_at(stacked, sample.indices)
+    mixture = Mixture.of(replace(sample, values=own, around=around), unsmoothed, centers[order])
+    contrasts = tuple(contrasts or map(naming.contrast_of, mixture.levels.T))
+    agrees = by_depth in (None, order)
+    return Tissues(smoothed, mask, priors, noise, clustering, mixture, contrasts, agrees)
+
+
+def _start(sample: Sample, name: str) -> Model:
+    """Centres along the direction in which the channels vary most."""
+    values, spread = sample.values, sample.values.std(axis=1, keepdims=True)
+    scaled = (values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)
+    axis = np.linalg.eigh(scaled @ scaled.T)[1][:, -1]
+    position = axis * np.sign(axis[np.flatnonzero(axis)[0]]) @ scaled
+    order = np.argsort(position)
+    distinct = np.unique(position, return_index=True)[1]
+    if len(distinct) < 3:
+        raise InputError(
+            f"{name} has {len(distinct)} distinct values in the brain, too few for 3 tissues; "
+            "check that it is an MR image and not a mask."
+        )
+    chosen = order[(np.array(_START) * len(order)).astype(int)]
+    if len(set(position[chosen])) < 3:
+        chosen = distinct[[0, len(distinct) // 2, -1]]
+    return Model(values[:, chosen].T, _M)
+
+
+def _picked(channels: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    return np.array([channel[inside] for channel in channels])

@@ -1,0 +1,217 @@
+"""`segment_brain`: CSF, grey and white matter from MR images."""
+
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fcmseg.anatomy.checks import Check, check_tissues
+from fcmseg.anatomy.contrast import Contrast
+from fcmseg.anatomy.extraction import Brain, find_brain
+from fcmseg.anatomy.tissues import Tissues, fit_tissues
+from fcmseg.errors import FcmsegWarning, InputError, OptionError
+from fcmseg.io.image import Image
+from fcmseg.io.load import Source
+from fcmseg.io.registration import misaligned_channels
+from fcmseg.jobs import brain_inputs as inputs
+from fcmseg.jobs.brain_inputs import Crop
+from fcmseg.jobs.maps import Class, held
+from fcmseg.jobs.result import Segmentation
+from fcmseg.spatial.bias import zero_level
+
+TISSUES = (Class(1, "csf", "CSF"), Class(2, "gm", "Grey matter"), Class(3, "wm", "White matter"))
+
+_log = logging.getLogger("fcmseg")
+
+
+def segment_brain(
+    image: Source,
+    mask: Source | None = None,
+    contrast: str | Sequence[str] | None = None,
+    *,
+    reference: Source | None = None,
+    priors: Sequence[Source] | None = None,
+    smoothing: bool = True,
+    bias: bool = True,
+    save_bias: bool = False,
+    resample: bool = False,
+    register: bool = False,
+    volume: int | Sequence[int] | None = None,
+    random_state: int = 0,
+) -> Segmentation:
+    """Segment a brain into CSF (1), grey matter (2) and white matter (3).
+
+    The maps are each tissue's fraction of a voxel, and `sizes` their sums in mL. `centers` holds
+    the level of each pure tissue, once the bias field is removed.
+
+    Parameters
+    ----------
+    image
+        A path, an Image or a nibabel image, with or without the skull; or a list of them, for
+        several contrasts of one head.
+    mask
+        The brain with its CSF. By default it is found in the image.
+    contrast
+        "t1", "t2", "pd" or "flair" for each image. By default it is told from the anatomy.
+    reference
+        Labels to score the result against.
+    priors
+        An atlas's maps of CSF, grey and white matter, already registered to the image.
+    smoothing, bias
+        Remove noise, and a bias field. Each does as much as the image needs, so switch them off
+        only to compare.
+    save_bias
+        Also save the bias field and the corrected image.
+    resample
+        Interpolate other images, the mask and the priors onto the first image's grid.
+    register
+        Align the other images to the first, rigidly, if the head moved between them.
+    volume
+        Which series, echo or time point to read, from 1; one for all images, or one each.
+    """
+    if not isinstance(random_state, Integral) or random_state < 0:
+        raise OptionError(f"The seed must be 0 or more and whole, not {random_state!r}.")
+    scan = inputs.open_scan(image, volume=volume, resample=resample, register=register)
+    contrasts = inputs.parse_contrasts(contrast, scan)
+    given = None if mask is None else inputs.open_mask(mask, scan, resample)
+    atlas = [] if priors is None else inputs.open_priors(priors, scan, resample)
+    truth = None if reference is None else _open_reference(reference, scan, resample)
+
+    brain = Brain(inputs.read_mask(given, scan), False) if given else _find_brain(scan, contrasts)
+    crop = Crop.around(brain.mask, scan.grid)
+    values, inside = crop.copy(_channels(scan)), crop.copy(brain.mask)
+    _check_register(scan, values, inside, crop)
+    tissues = fit_tissues(
+        values,
+        inside,
+        crop.spacing,
+        _zero_level(values, inside, crop.view(scan.valid)),
+        contrasts=contrasts,
+        priors=inputs.read_priors(atlas, crop, inside) if atlas else None,
+        smoothing=smoothing,
+        bias=bias,
+        random_state=random_state,
+        name=scan.name,
+    )
+    fractions = _zeros(len(TISSUES), scan, np.float32)
+    labels = _zeros(1, scan, np.uint8)[0]
+    amounts = tissues.write_maps(crop.view(fractions), crop.view(labels))
+
+    checks = check_tissues(tissues, amounts / amounts.sum())
+    settings = {"contrast": contrasts, "mask": given and given.name}
+    settings |= {"priors": [prior.name for prior in atlas], "smoothing": smoothing, "bias": bias}
+    settings |= {"resample": resample, "register": register, "seed": int(random_state)}
+    result = Segmentation(
+        image=scan,
+        classes=TISSUES,
+        maps=held(fractions, labels),
+        job="brain",
+        centers=tissues.mixture.levels,
+        warnings=[check.doubt for check in checks if not check.passed],
+        details={"settings": settings, "whole_head": brain.whole_head, **_record(tissues, checks)},
+        extras=_extras(scan, brain, crop, tissues if save_bias else None),
+        inputs=[path for one in (given, truth, *atlas) if one for path in one.paths],
+        notes=_notes(tissues, checks),
+        soft_sizes=True,
+    )
+    for note in result.notes:
+        _log.debug(note)
+    for doubt in result.warnings:
+        warnings.warn(doubt, FcmsegWarning, stacklevel=2)
+    if truth:
+        from fcmseg.jobs.score import score
+
+        result.scores = score(labels, truth, names=result.names)
+    return result
+
+
+def _open_reference(reference: Source, scan: Image, resample: bool) -> Image:
+    from fcmseg.jobs.score import open_reference
+
+    return open_reference(reference, scan, resample=resample)
+
+
+def _channels(scan: Image) -> np.ndarray:
+    return scan.data[np.newaxis] if scan.n_channels == 1 else np.moveaxis(scan.data, -1, 0)
+
+
+def _find_brain(scan: Image, contrasts: list[Contrast] | None) -> Brain:
+    channel = contrasts.index("t1") if contrasts and "t1" in contrasts else 0
+    return find_brain(_channels(scan)[channel], scan.grid.spacing, valid=scan.valid, name=scan.name)
+
+
+def _check_register(scan: Image, values: np.ndarray, inside: np.ndarray, crop: Crop) -> None:
+    if moved := misaligned_channels(values, inside, crop.spacing):
+        first, other = scan.channel_names[0], scan.channel_names[moved[0]]
+        raise InputError(
+            f"In {scan.name}, {other} is out of register with {first}, as if the head had moved; "
+            "pass --register to align them."
+        )
+
+
+def _zero_level(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Read from the whole box, since a z-scored image's background shows where 0 was."""
+    sparse = (slice(None, None, 1 if inside.size < 1e5 else 3),) * inside.ndim
+    seen = values[:, *sparse][:, valid[sparse]]
+    return zero_level(seen if seen.size else values[:, inside])
+
+
+def _zeros(count: int, scan: Image, dtype: type) -> np.ndarray:
+    """(count, *shape), each map in the Fortran order in which volumes are written."""
+    return np.moveaxis(np.zeros((*scan.shape, count), dtype, order="F"), -1, 0)
+
+
+def _record(tissues: Tissues, checks: list[Check]) -> dict[str, Any]:
+    clustering = tissues.clustering
+    return {
+        "contrast": list(tissues.contrasts),
+        "noise": tissues.noise.tolist(),
+        "bias_field": tissues.field.to_dict(),
+        "convergence": {
+            "converged": clustering.settled and clustering.fit.converged,
+            "m": clustering.fit.model.m,
+            "n_iter": clustering.n_iter,
+            "bias_rounds": clustering.rounds,
+        },
+        "checks": [check.to_dict() for check in checks],
+    }
+
+
+def _notes(tissues: Tissues, checks: list[Check]) -> list[str]:
+    brightest = tissues.mixture.levels.max(axis=0) - tissues.field.origin
+    channels = zip(tissues.contrasts, tissues.noise / brightest, tissues.field.limits, strict=True)
+    findings = [
+        f"{contrast.upper()}: noise {noise:.1%}, "
+        + ("bias field {:.2f} to {:.2f}.".format(*np.exp(gain)) if gain.any() else "no bias field.")
+        for contrast, noise, gain in channels
+    ]
+    passed = sum(check.passed for check in checks)
+    return ["  ".join([*findings, f"{passed} of {len(checks)} plausibility checks passed."])]
+
+
+def _extras(
+    scan: Image, brain: Brain, crop: Crop, tissues: Tissues | None
+) -> dict[str, Callable[[], np.ndarray]]:
+    """The mask if a skull was removed, and the field and corrected image if `tissues` is given."""
+    extras: dict[str, Callable[[], np.ndarray]] = {}
+    if brain.whole_head:
+        extras["mask"] = partial(brain.mask.view, np.uint8)
+    if tissues is None:
+        return extras
+    field, inside = tissues.field, tissues.mask
+
+    def placed(channel: int, corrected: bool) -> np.ndarray:
+        found = field.correct(crop.view(_channels(scan))) if corrected else field.gain()
+        whole = np.full(scan.shape, 0 if corrected else 1, np.float32, order="F")
+        np.copyto(crop.view(whole), found[channel], where=inside)
+        return whole
+
+    for channel in range(scan.n_channels):
+        suffix = f"_{channel + 1}" if scan.n_channels > 1 else ""
+        extras[f"bias{suffix}"] = partial(placed, channel, corrected=False)
+        extras[f"corrected{suffix}"] = partial(placed, channel, corrected=True)
+    return extras
