@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fcmseg.errors import FcmsegError, FcmsegWarning
 
 if TYPE_CHECKING:
+    from fcmseg.batch.run import run_batch as run_batch
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
     from fcmseg.core.profiles import profile as profile
     from fcmseg.core.selection import search as search
@@ -37,6 +38,7 @@ _HOMES = {
     "score_folders": "jobs.score_folders",
     "fuse": "jobs.fuse",
     "segment_brain": "jobs.brain",
+    "run_batch": "batch.run",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
