@@ -15,7 +15,7 @@ _OBLIQUE_DEGREES = 0.05  # less is rounding
 
 
 def describe(image: Image) -> dict[str, str]:
-    """Facts by name. The values are scanned in fixed memory. No patient identifier is among them."""
+    """Facts by name, with no patient identifier. The values are scanned in fixed memory."""
     details, grid = dict(image.details), image.grid
     facts = {"format": details.pop("format", "array"), "kind": grid.kind}
     if len(image.paths) > 1:
@@ -77,7 +77,7 @@ def _values(image: Image) -> dict[str, str]:
     def summary(window: Window) -> tuple[int, float, float]:
         values, valid = image.read(window)
         kept = values if valid.all() else values[:, valid]
-        return (np.count_nonzero(valid), kept.min(), kept.max()) if kept.size else (0, 0, 0)
+        return (int(np.count_nonzero(valid)), kept.min(), kept.max()) if kept.size else (0, 0, 0)
 
     first, *others = (spans(length, _CELL) for length in image.shape)
     found = []

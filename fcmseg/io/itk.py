@@ -1,5 +1,6 @@
 """NRRD and MetaImage, through SimpleITK."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,20 +15,22 @@ from fcmseg.io.image import Image
 from fcmseg.io.refusals import check_size, choose, damaged, reading
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # from ITK's LPS to RAS, and back
-_FORMATS = {"nr": ("NRRD", "NrrdImageIO"), "nh": ("NRRD", "NrrdImageIO")}
-_META = ("MetaImage", "MetaImageIO")
+_META_BYTES = {"CHAR": 1, "SHORT": 2, "INT": 4, "LONG": 4, "LONG_LONG": 8, "FLOAT": 4, "DOUBLE": 8}
 _MM_PER_UNIT = {"um": 1e-3, "micron": 1e-3, "microns": 1e-3, "nm": 1e-6, "cm": 10.0, "m": 1e3}
 _HEADER_BYTES = 2**16
 
 
 def read(path: Path, volume: int | None) -> Image:
     name = str(path)
-    format_name, image_io = _FORMATS.get(path.suffix[1:3].lower(), _META)
+    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    format_name = "NRRD" if is_nrrd else "MetaImage"
     reader = SimpleITK.ImageFileReader()
-    reader.SetImageIO(image_io)
+    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
     reader.SetFileName(name)
     with reading(name, format_name):
         header = _header_text(path)
+        if not is_nrrd:
+            _check_metaimage(path, header)
         with _failing_quietly(name, format_name, "its header is not valid"):
             reader.ReadImageInformation()
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
@@ -77,13 +80,39 @@ def _affine(source: Any, header: str) -> np.ndarray:
 
 def _header_text(path: Path) -> str:
     with path.open("rb") as stream:
-        return stream.read(_HEADER_BYTES).partition(b"\n\n")[0].decode(errors="replace")
+        start = stream.read(_HEADER_BYTES)
+    # NRRD's header ends at an empty line, and MetaImage's with the line that names its data.
+    end = re.search(rb"\n\r?\n" if start.startswith(b"NRRD") else rb"ElementDataFile.*\n", start)
+    return start[: end.end() if end else None].decode(errors="replace")
 
 
 def _data_file(path: Path, header: str) -> list[Path]:
     """The file that a detached header keeps its voxels in."""
-    found = re.search(r"^(?:data ?file:|ElementDataFile *=) *([^\r\n\0]+)", header, re.MULTILINE)
+    found = re.search(r"^(?:data ?file:|ElementDataFile *=) *([^\r\n]+)", header, re.MULTILINE)
     return [path.parent / found[1]] if found and (path.parent / found[1]).is_file() else []
+
+
+def _check_metaimage(path: Path, header: str) -> None:
+    """ITK prints its complaints about this format, and pads some short files with zeros."""
+    text, found, _ = header.partition("ElementDataFile")
+    fields = {key: value.strip() for key, value in re.findall(r"(\w+) *[=:](.*)", text)}
+    if not (found and {"NDims", "DimSize", "ElementType"} <= fields.keys()):
+        raise damaged(str(path), "MetaImage", "its header is not complete")
+    shape = [*map(int, fields["DimSize"].split()), int(fields.get("ElementNumberOfChannels", 1))]
+    check_size(str(path), shape)
+    source = header[len(text) :].partition("=")[2].partition("\n")[0].strip()
+    if source.startswith("LIST") or "%" in source:  # a file for each slice
+        return
+    is_local = source.upper() == "LOCAL"
+    present = (path if is_local else path.parent / source).stat().st_size
+    present -= len(header) if is_local else 0
+    if fields.get("CompressedData", "").lower() == "true":
+        needed = int(fields.get("CompressedDataSize", 1))
+    else:
+        kind = fields["ElementType"].removeprefix("MET_").removeprefix("U")
+        needed = math.prod(shape) * _META_BYTES.get(kind, 1)
+    if present < needed:
+        raise damaged(str(path), "MetaImage", f"it has {present:,} of {needed:,} bytes of voxels")
 
 
 def _segment_names(header: str) -> dict[int, str]:

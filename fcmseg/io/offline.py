@@ -1,7 +1,10 @@
 """A raster may point at other files, and GDAL would follow them onto the network."""
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,7 +17,7 @@ _SOURCE = re.compile(
     r"source(filename|dataset)|.*dem_?path|rpc_dem|[xy]_dataset|.*filename.*|grids"
 )
 _ADDRESS = re.compile(r"\s*(/vsi|[a-z][a-z0-9+]*://|[\\/]{2})", re.IGNORECASE)
-_SIDECARS = (".msk", ".MSK", ".ovr", ".OVR")
+_SIDECARS = (".msk", ".ovr")  # masks and overviews, which GDAL opens as datasets of any format
 
 
 def is_vrt(path: Path) -> bool:
@@ -25,20 +28,30 @@ def is_vrt(path: Path) -> bool:
 def local_files(path: Path) -> list[Path]:
     """`path` and all the files that it draws on. Refuses it if any is not a local file."""
     found, waiting = {path.resolve(): path}, [(path, False)]
+    sidecars_in = cache(_sidecars_in)  # a mosaic names thousands of files in one folder
     while waiting:
         file, is_raw = waiting.pop()
-        for source, raw in () if is_raw else _sources(file, indirect=file is not path):
+        if is_raw:
+            continue
+        beside = [(sidecar, False) for sidecar in sidecars_in(file.parent)[file.name.lower()]]
+        for source, raw in (*beside, *_sources(file, indirect=file is not path)):
             if source.resolve() not in found:
                 found[source.resolve()] = source
                 waiting.append((source, raw))
     return list(found.values())
 
 
+def _sidecars_in(folder: Path) -> dict[str, list[Path]]:
+    """By the lower-case name of the file that they belong to, since GDAL ignores case here."""
+    found = defaultdict(list)
+    for name in os.listdir(folder):  # noqa: PTH208 - a Path for each name is far slower
+        if name.lower().endswith(_SIDECARS):
+            found[name.lower().rpartition(".")[0]].append(folder / name)
+    return found
+
+
 def _sources(path: Path, *, indirect: bool) -> Iterator[tuple[Path, bool]]:
     """The files that `path` names, and whether each is raw bytes rather than a dataset."""
-    for suffix in _SIDECARS:
-        if (sidecar := path.with_name(path.name + suffix)).is_file():
-            yield sidecar, False
     if is_vrt(path):
         yield from _vrt_sources(path)
     elif indirect:  # GDAL would open it with any driver, so see that one of ours takes it

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import pydicom
-from pydicom.datadict import tag_for_keyword
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 from pydicom.uid import UID
 
 from fcmseg.errors import InputError
@@ -43,7 +43,7 @@ _KEYWORDS = (
     *("SegmentSequence", "SegmentationType", "MaximumFractionalValue"),
     *("PatientName", "PatientID"),  # only to keep them out of messages
 )
-_TAGS = [tag_for_keyword(keyword) for keyword in _KEYWORDS]
+_TAGS = [Tag(keyword) for keyword in _KEYWORDS]
 _DEFER_BYTES = 1024  # longer values, the pixels above all, stay on disk until asked for
 
 
@@ -75,7 +75,7 @@ def read_header(path: Path) -> Any:
     if "TransferSyntaxUID" not in header.file_meta:  # no preamble: pydicom tells from the tags
         implicit, little = header.original_encoding
         syntax = "1.2.840.10008.1.2" + ("" if implicit else ".1" if little else ".2")
-        header.file_meta.TransferSyntaxUID = syntax
+        header.file_meta.TransferSyntaxUID = UID(syntax)
     return header
 
 

@@ -44,7 +44,9 @@ def decoded(frames: list[Frame]) -> Iterator[np.ndarray]:
     indices = [frame.index for frame in frames]
     with reading(str(path), "DICOM"):
         syntax = header.file_meta.TransferSyntaxUID
-        if syntax in _RAW and "PixelData" in header and header.BitsAllocated >= 8:
+        if header.BitsAllocated == 1 and not syntax.is_compressed:
+            yield from _bits(_with_pixels(path, header), indices)
+        elif syntax in _RAW and "PixelData" in header:
             yield from _raw(frames[0], indices)
         elif syntax in _BY_GDCM and header.BitsAllocated >= 8:
             planes = _by_gdcm(path)
@@ -81,6 +83,15 @@ def _raw(frame: Frame, indices: list[int]) -> Iterator[np.ndarray]:
                 raise damaged(str(frame.path), "DICOM", "it ends within its pixels")
             plane = np.frombuffer(data, dtype).reshape(header.Rows, header.Columns)
             yield (plane << unused_bits) >> unused_bits  # they may hold an overlay, or no sign
+
+
+def _bits(dataset: Any, indices: list[int]) -> Iterator[np.ndarray]:
+    """A frame may start in the middle of a byte, which pydicom's frame reader gets wrong."""
+    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
+    for index in indices:
+        byte, bit = divmod(index * size, 8)
+        bits = np.unpackbits(packed[byte : byte + size // 8 + 2], bitorder="little")
+        yield bits[bit : bit + size].reshape(dataset.Rows, dataset.Columns)
 
 
 def _with_pixels(path: Path, header: Any) -> Any:
