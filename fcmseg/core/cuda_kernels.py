@@ -158,9 +158,14 @@ def kernels_for(shape: Shape, threads: int) -> Kernels:
                 x = read(samples, sample, column - 1, frame) if column else float32(1)
                 for cluster in range(k):
                     sums[cluster, column] += pulls[cluster] * x
+        # The last loop is too long to unroll: reading `sums` itself would move it out of registers.
+        totals = cuda.local.array((k, n_columns), float64)
         for cluster in range(k):
             for column in range(n_columns):
-                add_across_block(sums[cluster, column], table, cluster, column)
+                totals[cluster, column] = sums[cluster, column]
+        for cluster in range(k):
+            for column in range(n_columns):
+                add_across_block(totals[cluster, column], table, cluster, column)
         add_across_block(objective, table, k, 0)
 
     @_device
@@ -201,12 +206,14 @@ def kernels_for(shape: Shape, threads: int) -> Kernels:
                     shared_pulls[thread, cluster] = pulls[cluster]
             cuda.syncthreads()
             for slot in range(n_slots):
-                if (column := slot * threads + thread) < n_columns:
+                column = slot * threads + thread
+                if column < n_columns:
                     tile = samples[first : first + threads]
                     add_column(tile, shared_pulls, column, frame, model, sums[slot])
             cuda.syncthreads()
         for slot in range(n_slots):
-            if (column := slot * threads + thread) < n_columns:
+            column = slot * threads + thread
+            if column < n_columns:
                 for cluster in range(k):
                     cuda.atomic.add(table, (cluster, column), sums[slot, cluster])
         add_across_block(objective, table, k, 0)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fcmseg.core import fitting, solver, typicality
 from fcmseg.core.backends import Device, Samples, is_dask, is_on_gpu, place
+from fcmseg.core.checks import checked_weights
 from fcmseg.core.frame import Frame
 from fcmseg.core.labelling import dissimilarities
 from fcmseg.core.model import Distance
@@ -154,7 +155,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         check_is_fitted(self)
         with thread_limit(self.threads):
             samples = self._placed(X)
-            weights = fitting.checked_weights(sample_weight, samples.shape[0])
+            weights = checked_weights(sample_weight, samples.shape[0])
             frame = Frame.around(self.cluster_centers_, self.model_.distance)
             return -samples.source(frame, weights).sums(self.model_).objective
 

@@ -16,6 +16,7 @@ from numpy import float32
 
 def closeness(distance: Any, nearest: Any, exponent: Any, logarithmic: bool) -> tuple[Any, Any]:
     """c and c^m. The latter needs no second power, since m * exponent = exponent + 1."""
+    ratio: Any
     if logarithmic:
         ratio = math.exp(nearest - distance)
         close = ratio if exponent == 1 else math.exp((nearest - distance) * exponent)

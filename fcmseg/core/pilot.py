@@ -12,6 +12,8 @@ from fcmseg.core.threads import spans
 from fcmseg.errors import InputError
 
 PILOT_ROWS = 8192  # puts centres within about 2 % of a cluster's width of their final place
+SEED_ROWS = 2048  # seeding costs clusters^2 times this
+GLANCE_ROWS = 512  # enough for a median
 _ROWS_PER_CLUSTER = 64
 _SCANNED_VALUES = 2**20
 
