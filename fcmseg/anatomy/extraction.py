@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fcmseg.anatomy.skull import has_skull
-from fcmseg.anatomy.stripped import Levels, stripped_mask
+from fcmseg.anatomy.stripped import Levels, has_background, stripped_mask
 from fcmseg.errors import InputError
 from fcmseg.spatial.morphology import Spacing
+
+BRIGHTEST = 8.0  # on the scale of `Levels`: above any tissue, so that only spikes are cut
 
 
 class Brain(NamedTuple):
@@ -33,18 +35,35 @@ def find_brain(
         valid = np.isfinite(values)
     # No step cares which axis is which, and all are quickest in the order of memory.
     axes = np.argsort(-np.abs(values.strides), kind="stable")
-    long_axes = [axis for axis in axes if values.shape[axis] > 1]
-    if len(long_axes) < 2:
+    if np.squeeze(values).ndim < 2:
         raise InputError(f"{name} has shape {values.shape}; a brain needs a slice or a volume.")
-    plain_values, plain_valid = (array.transpose(axes).squeeze() for array in (values, valid))
-    mask, whole_head = _find(plain_values, plain_valid, [spacing[a] for a in long_axes], name)
-    return Brain(mask.reshape(np.take(values.shape, axes)).transpose(np.argsort(axes)), whole_head)
+    shape = np.take(values.shape, axes)
+    sizes = np.take(spacing, axes)[shape > 1].tolist()
+    values, valid = (array.transpose(axes).squeeze() for array in (values, valid))
+    mask, whole_head = _find(values, valid, sizes, name)
+    return Brain(mask.reshape(shape).transpose(np.argsort(axes)), whole_head)
 
 
 def _find(values: np.ndarray, valid: np.ndarray, spacing: Spacing, name: str) -> Brain:
     levels = Levels.of(values, valid)
     if levels.span == 0:
         raise InputError(f"{name} shows nothing but background; check that it is the right file.")
-    if not has_skull(values, valid, spacing, levels):
-        return Brain(stripped_mask(values, valid, spacing, levels), whole_head=False)
-    raise InputError(f"{name} shows a whole head; pass a brain mask with --mask.")
+    if has_skull(values, valid, spacing, levels):
+        return Brain(_in_head(values, valid, spacing, levels, name), whole_head=True)
+    if not has_background(values, valid, levels):
+        raise InputError(
+            f"{name} shows neither a skull nor an empty background, so the brain cannot be told "
+            "from the rest. Pass a brain mask with --mask."
+        )
+    return Brain(stripped_mask(values, valid, spacing, levels), whole_head=False)
+
+
+def _in_head(
+    values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels, name: str
+) -> np.ndarray:
+    from fcmseg.anatomy.head import head_mask  # SciPy and a kernel, which stripped images skip
+
+    heights = levels.heights(values)
+    heights[~valid] = 0
+    np.clip(heights, 0, BRIGHTEST, out=heights)
+    return head_mask(heights, spacing, name) & valid

@@ -25,6 +25,7 @@ SKULL_SHARE = 0.35
 SKULL_SHARE_IN_SLICES = 0.68
 SLAB = 30.0  # mm: an image thinner than this is a few slices
 
+SHORTEST, HEAD, LONGEST = 100.0, 190.0, 600.0  # mm of tissue along the longest axis
 LARGEST_BRAIN = 2600.0  # mL, with room for the brains of templates, which are enlarged
 
 
@@ -35,6 +36,9 @@ def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: L
     tissue = np.argwhere(valid[every] & (np.abs(levels.heights(values[every])) > SKIN_HEIGHT))
     if not tissue.size:
         return False
+    # The layers are sought at a human scale, even in an animal or under a header in wrong units.
+    length = np.max((np.ptp(tissue, axis=0) + 1) * steps * spacing)
+    spacing = np.multiply(spacing, 1 if SHORTEST < length < LONGEST else HEAD / length).tolist()
     share = _layered_share(values, valid, spacing, levels, tissue.mean(axis=0) * steps)
     if is_slab(values.shape, spacing):
         masked = np.mean(~valid[every] | (values[every] == levels.background)) > 0.1
@@ -44,7 +48,7 @@ def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: L
 
 
 def is_slab(shape: tuple[int, ...], spacing: Spacing) -> bool:
-    return len(shape) < 3 or np.multiply(shape, spacing).min() < SLAB
+    return len(shape) == 2 or np.multiply(shape, spacing).min() < SLAB
 
 
 def _layered_share(
@@ -55,7 +59,7 @@ def _layered_share(
     offsets = BUNDLE_RADIUS * _spread(RAYS_PER_BUNDLE, values.ndim)
     starts = center * spacing + offsets
     inward = np.arange(REACH, -1, -1)
-    index, in_view = [], np.True_
+    index, in_view = [], np.array(True)
     for axis, length in enumerate(values.shape):
         along = starts[:, axis, None] + directions[:, axis, None, None] * inward
         voxel = np.rint(along / spacing[axis]).astype(np.intp)

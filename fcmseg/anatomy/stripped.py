@@ -10,6 +10,9 @@ from fcmseg.spatial.morphology import Spacing
 # Voxels that the levels of an image are read from: more buy no accuracy that matters here.
 SAMPLE_SIZE = 100_000
 
+# The lowest value is a fill if it is this common. Noise and tissue spread over many values.
+FILL_SHARE = 0.1
+
 # Heights on the scale of `Levels`.
 RINGING = 0.03  # darker than even CSF on a T1, so it shows that there is a halo
 HALO = 0.1  # brighter than a halo's ripples and a background's noise
@@ -34,10 +37,14 @@ class Levels:
         if not sample.size:
             return cls(0.0, 0.0)
         known = _edges(valid)
+        edges = _edges(values)[known]
         if known.mean() > 0.5:
-            background = float(np.quantile(_edges(values)[known], 0.5, method="lower"))
-        else:
-            background = min(0.0, np.nextafter(np.float32(sample.min()), -np.inf))
+            cropped_fill = np.mean(edges == edges.min()) > FILL_SHARE
+            background = float(np.quantile(edges, 0 if cropped_fill else 0.5, method="lower"))
+        elif np.mean(sample == sample.min()) > FILL_SHARE:  # a fill, inside a frame of NaN
+            background = float(sample.min())
+        else:  # the background is NaN, so it stands for a value below all others
+            background = min(0.0, float(sample.min() - 0.05 * np.ptp(sample)))
         heights = np.abs(sample - background)
         tissue = heights[heights > heights.mean()]
         return cls(background, float(np.quantile(tissue, 0.8)) if tissue.size else 0.0)
@@ -51,7 +58,7 @@ class Levels:
 
 def _edges(values: np.ndarray) -> np.ndarray:
     """The values along the twelve edges of a volume, or the four of a slice."""
-    ends = [[0, length - 1] for length in values.shape]
+    ends = [np.array([0, length - 1]) for length in values.shape]
     lines = (
         np.ix_(*ends[:axis], np.arange(length), *ends[axis + 1 :])
         for axis, length in enumerate(values.shape)
@@ -59,11 +66,17 @@ def _edges(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[line].ravel() for line in lines])
 
 
+def has_background(values: np.ndarray, valid: np.ndarray, levels: Levels) -> bool:
+    """Whether the image is empty at its edges, unlike a block cut from inside the body."""
+    edges = np.where(_edges(valid), levels.heights(_edges(values)), 0)
+    return bool(np.mean(edges == 0) > FILL_SHARE or np.quantile(np.abs(edges), 0.75) < HALO)
+
+
 def stripped_mask(
     values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels
 ) -> np.ndarray:
     """Every voxel that is not background, but for a halo and for objects apart from the brain."""
-    mask = (values != values.dtype.type(levels.background)) & valid
+    mask = (values != levels.background) & valid
     if _has_halo(values, mask, levels):
         mask &= _inside_halo(np.where(valid, np.abs(levels.heights(values)), 0), spacing)
     return _without_strays(mask, spacing)
@@ -79,7 +92,7 @@ def _has_halo(values: np.ndarray, support: np.ndarray, levels: Levels) -> bool:
         first, second = np.abs(levels.heights(np.take_along_axis(lines, entry, 0)))
         cut = inside[0] & (first > HALO)  # by the edge of the array, which says nothing
         fading.append(((first < RINGING) | (2 * first < second))[inside.any(0) & ~cut])
-    return np.count_nonzero(np.concatenate(fading)) > sum(map(len, fading)) / 2
+    return bool(np.concatenate(fading).sum() > sum(map(len, fading)) / 2)
 
 
 def _inside_halo(heights: np.ndarray, spacing: Spacing) -> np.ndarray:

@@ -5,6 +5,7 @@ Whole-array shifts do the work: they run at memory speed and need neither a comp
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def opened(mask: np.ndarray, radius: float, spacing: Spacing) -> np.ndarray:
 def closed(mask: np.ndarray, radius: float, spacing: Spacing) -> np.ndarray:
     """The mask with the gaps that a ball of this radius cannot enter."""
     margins = [int(radius / size) + 1 for size in spacing]
-    padded = np.pad(mask, [(margin, margin) for margin in margins])
+    padded = np.pad(mask, [(margin, margin) for margin in margins], mode="edge")
     result = erode(dilate(padded, radius, spacing), radius, spacing)
     return result[tuple(slice(margin, -margin) for margin in margins)]
 
@@ -68,13 +69,18 @@ def closed(mask: np.ndarray, radius: float, spacing: Spacing) -> np.ndarray:
 def flood(seeds: np.ndarray, within: np.ndarray) -> np.ndarray:
     """The pieces of `within` that hold a seed."""
     reached, count = seeds & within, 0
-    while (grown := np.count_nonzero(reached)) > count:
+    while (grown := int(np.count_nonzero(reached))) > count:
         reached, count = grow(reached) & within, grown
     return reached
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
-    """The mask with the holes that have no path to the array's edge."""
+    """The mask with its holes, including those that a face of the volume cuts open."""
+    if mask.ndim == 3:
+        mask = mask.copy(order="K")
+        for axis, end in product(range(3), (0, -1)):
+            face = np.moveaxis(mask, axis, 0)[end]
+            face[...] = filled(face)
     # Whatever is in plain sight of the edge is outside, which leaves the flood little to do.
     outside = np.zeros_like(mask)
     for axis in range(mask.ndim):
