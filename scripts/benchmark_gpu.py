@@ -56,9 +56,10 @@ def compare_on_card(shape, bandwidth):
         fit(x, len(start), m=2, init=start, tol=0, max_iter=20).model.centers
         for x in (samples, on_card)
     )
+    error = np.abs(cpu - gpu).max() / np.ptp(samples)
     print(
         f"  {shape}: {1e3 * ours:.2f} ms; one read {1e3 * samples.nbytes / bandwidth:.2f} ms; "
-        f"CuPy {1e3 * theirs:.2f} ms; centres off by {np.abs(cpu - gpu).max() / np.ptp(samples):.0e}"
+        f"CuPy {1e3 * theirs:.2f} ms; centres off by {error:.0e}"
     )
 
 

@@ -13,6 +13,7 @@ from fcmseg.core.model import Model
 _MERGED = 2.5e-3
 # Each lowering keeps this share of m - 1. Some centres merge well before all of them would.
 _KEPT = 0.7
+_LEAST_MARGIN = 0.002  # an m nearer to 1 than this is k-means in all but name
 
 
 def has_collapsed(model: Model, rows: Doubles) -> bool:
@@ -26,9 +27,9 @@ def has_collapsed(model: Model, rows: Doubles) -> bool:
 
 
 def lowered(m: float, rows: Doubles) -> float:
-    """The next m to try after `m` has collapsed, at which total collapse is impossible."""
+    """The next m to try after `m` has collapsed. Repeated, it ends at 1, where nothing does."""
     margin = _KEPT * (min(m, collapse_limit(rows)) - 1)
-    return round(1 + float(f"{margin:.2g}"), 10)
+    return round(1 + float(f"{margin:.2g}"), 10) if margin > _LEAST_MARGIN else 1.0
 
 
 def collapse_limit(rows: Doubles) -> float:

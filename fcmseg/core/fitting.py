@@ -2,13 +2,14 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fcmseg.core import collapse
 from fcmseg.core.backends import Device, HostSamples, Samples, place
 from fcmseg.core.checks import check_settings, checked_init, checked_weights, generator
+from fcmseg.core.collapse import has_collapsed, lowered
 from fcmseg.core.frame import Frame
 from fcmseg.core.histogram import histogram
 from fcmseg.core.kernels import Doubles
@@ -62,12 +63,7 @@ def fit(
     pilot = draw_pilot(data, weights, n_clusters, size, distance == "spectral-angle", rng)
     frame = Frame.around(pilot.rows(GLANCE_ROWS), distance)
     source = _source(data, weights, frame, shortcuts)
-    if not whole:
-        rehearsal: Source = MemorySource(pilot.rows(PILOT_ROWS), frame)
-    elif data.device == "cpu":
-        rehearsal = source
-    else:
-        rehearsal = MemorySource(data.rows(slice(None)), frame, weights)
+    rehearsal = _rehearsal(data, weights, pilot, source)
 
     opening = Opening(rehearsal, pilot, distance, noise, shrinkage, max_iter)
     with shown_by(None):
@@ -77,16 +73,22 @@ def fit(
             start, history = opening.adopt(init, m, usual_m, rehearse=shortcuts), ()
     # Passes over the whole data count, whether they served to choose a start or not.
     history = history[: max_iter - 1] if whole else ()
-    found = solve(source, start, max_iter=max_iter - len(history), tol=tol, shrinkage=shrinkage)
+    finish = partial(solve, source, tol=tol, shrinkage=shrinkage)
+    found = finish(start, max_iter=max_iter - len(history))
+    glance = pilot.rows(GLANCE_ROWS)
+    # Centres that a rough fit of a subsample kept apart can still merge on the way to the end.
+    while (collapsed := has_collapsed(found.model, glance)) and m is None and tol > 0:
+        start = replace(start, m=lowered(start.m, glance))
+        found, history = finish(start, max_iter=max_iter), ()
+
     found = replace(
         found,
         model=found.model if given else found.model.in_rising_order(),
         history=history + found.history,
+        device=data.device,
+        glance=pilot.rows(SEED_ROWS),
     )
-    doubts = _doubts(found, pilot, tol)
-    for doubt in doubts:
-        warnings.warn(doubt, FcmsegWarning, stacklevel=3)
-    return replace(found, warnings=doubts, device=data.device, glance=pilot.rows(SEED_ROWS))
+    return _with_warnings(found, collapsed, tol)
 
 
 def _source(data: Samples, weights: Doubles | None, frame: Frame, shortcuts: bool) -> Source:
@@ -97,17 +99,28 @@ def _source(data: Samples, weights: Doubles | None, frame: Frame, shortcuts: boo
     return data.source(frame, weights)
 
 
-def _doubts(found: Fit, pilot: Pilot, tol: float) -> tuple[str, ...]:
+def _rehearsal(data: Samples, weights: Doubles | None, pilot: Pilot, source: Source) -> Source:
+    """Where starts are tried: on the CPU, and on all the data only if there is little."""
+    if data.shape[0] > PILOT_ROWS:
+        return MemorySource(pilot.rows(PILOT_ROWS), source.frame)
+    if data.device == "cpu":
+        return source
+    return MemorySource(data.rows(slice(None)), source.frame, weights)
+
+
+def _with_warnings(found: Fit, collapsed: bool, tol: float) -> Fit:
     doubts = []
-    if collapse.has_collapsed(found.model, pilot.rows(GLANCE_ROWS)):
-        usable = collapse.lowered(found.model.m, pilot.rows(GLANCE_ROWS))
+    if collapsed:
+        m, usable = found.model.m, lowered(found.model.m, found.glance[:GLANCE_ROWS])
         doubts.append(
-            f"The fit collapsed at m = {found.model.m:g}: some centres merged, so their "
-            f"memberships are alike everywhere. Use m = {usable:g} or less, or leave m unset."
+            f"The fit collapsed at m = {m:g}: some centres merged, so their memberships are alike "
+            f"everywhere. Use m = {usable:g} or less, or leave m unset."
         )
     if tol > 0 and not found.converged:
         doubts.append(
             f"The centres were still moving after {found.n_iter} passes; raise max_iter, or ask "
             "for fewer clusters."
         )
-    return tuple(doubts)
+    for doubt in doubts:
+        warnings.warn(doubt, FcmsegWarning, stacklevel=4)
+    return replace(found, warnings=tuple(doubts))

@@ -16,7 +16,6 @@ from fcmseg.core.sums import Source
 
 _MOST_STARTS = 4  # by default; local minima multiply with the clusters, and few have hardly any
 _ROUGH_TOL = 1e-3  # enough to tell which start is the best
-_MOST_LOWERINGS = 8
 _NOISE_SHARE = 0.1  # of the samples: what seeding passes over when there is a noise class
 # The noise class lies this many interquartile ranges beyond the upper quartile of the samples'
 # nearest dissimilarities: about 3 standard deviations in one feature, and rarer still in more.
@@ -70,14 +69,13 @@ class Opening:
     def _best(self, starts: list[Doubles], m: float | None, usual_m: float) -> Fit:
         """The best rough fit with round clusters, at `m` or else at one that does not collapse."""
         tried = 1.0 if self.distance == "gath-geva" else m or usual_m
-        for _ in range(_MOST_LOWERINGS):
+        while True:
             first = self._round(starts[0], tried)  # its noise distance makes objectives comparable
             fits = (self._rough(replace(first, centers=centers)) for centers in starts)
             best = min(fits, key=lambda found: found.objective)
             if m or not collapse.has_collapsed(best.model, self.pilot.rows(GLANCE_ROWS)):
-                break
+                return best
             tried = collapse.lowered(tried, self.pilot.rows(SEED_ROWS))
-        return best
 
     def _rough(self, model: Model) -> Fit:
         return solve(

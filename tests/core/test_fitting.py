@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics import adjusted_rand_score
@@ -186,6 +187,13 @@ def test_the_default_m_is_lowered_until_nothing_collapses():
 def test_weak_blobs_in_200_features_are_found():
     samples, truth, _ = oracle.blobs(2000, 200, 5, apart=0.5)
     assert adjusted_rand_score(truth, labels_of(samples, 5)) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:The centres were still moving")
+@pytest.mark.parametrize("n_features", [4, 5, 10])
+def test_data_without_clusters_still_gets_distinct_centers(n_features):
+    samples = np.random.default_rng(0).normal(size=(30_000, n_features))
+    assert pdist(fit(samples, 4).model.centers).min() > 0.05
 
 
 def test_stopping_early_is_reported():
