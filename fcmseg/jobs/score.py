@@ -39,12 +39,10 @@ def dice(predicted: Source, reference: Source, ignore: Ignore = None) -> dict[in
         labels only some pixels and declares no no-data value, pass 0.
     """
     ignored = _as_set(ignore)
-    if not ignored and _ready_to_count(predicted, reference):
-        confusion = Confusion.of(predicted, reference, bitwise=True)
-    else:
-        pair = _open_pair(predicted, reference, ignored)
-        parts = pair.each_strip(lambda s: Confusion.of(s.predicted, s.reference, bitwise=True))
-        confusion = Confusion.total(parts)
+    plain = not ignored and _are_plain_arrays(predicted, reference)
+    confusion = Confusion.of_small(predicted, reference) if plain else None
+    if confusion is None:
+        confusion = Confusion.total(_open_pair(predicted, reference, ignored).each_strip(_count))
     return {label: o.dice for label, o in confusion.overlaps().items() if label not in ignored}
 
 
@@ -109,9 +107,7 @@ def score(
     reported = sorted((overlaps.keys() if labels is None else _as_set(labels)) - ignored - {0})
     distances = survey.distances(reported, steps[:, pair.axes], tolerance)
 
-    names = _names(pair, names, match) | {
-        matching[c]: f"cluster {c}" for c in unmatched if matching
-    }
+    names = _names(pair, names, matching, unmatched)
     voxel, size_unit = _voxel_size(pair.grid)
     scores = Scores(
         labels={
@@ -159,6 +155,7 @@ class _Survey(NamedTuple):
 
 def _survey(pair: Pair) -> _Survey:
     def survey(strip: Strip) -> _Survey:
+        # Beside the distances, `of_small` would save less time than it takes to compile.
         return _Survey(
             Confusion.of(strip.predicted[1:-1], strip.reference[1:-1]),
             find_surfaces(strip.predicted, strip.start),
@@ -187,14 +184,19 @@ def _open_pair(
     return Pair(mapped(predicted, predicted_map), reference)
 
 
-def _ready_to_count(predicted: Source, reference: Source) -> bool:
-    """Whether both are plain arrays of labels, whose checks would take longer than the count."""
+def _are_plain_arrays(predicted: Source, reference: Source) -> bool:
+    """If so, opening them as images would take longer than counting them."""
     return all(
         type(labels) in (np.ndarray, np.memmap)
         and labels.shape == predicted.shape
-        and np.can_cast(labels.dtype, np.int32)
+        and labels.dtype.kind in "biuf"
         for labels in (predicted, reference)
     )
+
+
+def _count(strip: Strip) -> Confusion:
+    labels = strip.predicted, strip.reference
+    return Confusion.of_small(*labels) or Confusion.of(*labels)
 
 
 def _as_set(labels: Ignore) -> set[int]:
@@ -213,9 +215,16 @@ def _matching(confusion: Confusion) -> tuple[dict[int, int], tuple[int, ...]]:
     return dict(sorted((paired | spare).items())), tuple(spare)
 
 
-def _names(pair: Pair, given: Mapping[int, str] | None, match: bool) -> dict[int, str]:
-    own = {} if match else pair.predicted.label_names
-    return {**own, **pair.reference.label_names, **(given or {})}
+def _names(
+    pair: Pair,
+    given: Mapping[int, str] | None,
+    matching: Mapping[int, int] | None,
+    unmatched: Iterable[int],
+) -> dict[int, str]:
+    known = {**pair.reference.label_names, **(given or {})}
+    if matching is None:
+        return {**pair.predicted.label_names, **known}
+    return known | {matching[cluster]: f"cluster {cluster}" for cluster in unmatched}
 
 
 def _steps(grid: Grid, spacing: Iterable[float] | None) -> tuple[np.ndarray, str]:

@@ -45,8 +45,14 @@ def on_one_grid(
         replace(image, name=role) if image.name == Image.name else image
         for role, image in zip(sources, thread_map(as_image, sources.values()), strict=True)
     ]
-    onto = max(images, key=lambda image: (image.grid.placed, image.grid.scaled))
+    onto = max(images, key=_geometry_known)
     return [align(image, onto, resample=resample, labels=labels) for image in images]
+
+
+def _geometry_known(image: Image) -> tuple[int, ...]:
+    """A DICOM segmentation may omit its empty slices, and fits onto a fuller grid only."""
+    covered = prod(image.shape) if image.is_cropped else 0
+    return image.grid.placed, image.grid.scaled, not image.is_cropped, covered
 
 
 def stored_axes(image: Image) -> list[int]:

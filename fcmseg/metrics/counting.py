@@ -19,22 +19,40 @@ _BITS = 3
 _ROW = 128
 _BLOCK = 64 * _ROW
 _LOW_BITS = np.uint64(0x0101010101010101)
-_FEW_KEYS = np.array([a << 32 | b for a in range(1 << _BITS) for b in range(1 << _BITS)])
 # Pairs that are counted in place. Any more are still counted, but cost a sort.
 _SLOT_BITS = 12
 
 
-def count_pairs(first: np.ndarray, second: np.ndarray, *, bitwise: bool = False) -> Tally:
-    """Count the pairs of two flat arrays of labels. `split_keys` gives the labels of each key.
+def count_pairs(first: np.ndarray, second: np.ndarray) -> Tally:
+    """Count the pairs in two flat arrays of labels. `split_keys` gives the labels of each key."""
 
-    `bitwise` counts small labels several times faster, and costs one more kernel to compile.
+    def count(span: slice) -> Tally:
+        one, other = (_read_only(labels[span], np.int32) for labels in (first, second))
+        keys, counts = np.empty((2, (1 << _SLOT_BITS) + one.size), np.int64)
+        seen = np.flatnonzero(counts[: _count_by_runs(one, other, keys, counts)])
+        return keys[seen], counts[seen]
+
+    return add_tallies(thread_map(count, spans(first.size, _TASK // 8)))
+
+
+def count_small_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
+    """The counts as a table, several times faster; None unless every value is one of 0 to 7.
+
+    The count of (0, 0) is too high, by the zeros that fill the last block.
     """
-    few = _count_few(first, second) if bitwise and first.size >= _BLOCK else None
-    if few:
-        rest = slice(first.size - first.size % _BLOCK, None)
-        return add_tallies([few, _count_any(first[rest], second[rest])])
-    tasks = spans(first.size, _TASK // 8)
-    return add_tallies(thread_map(lambda span: _count_any(first[span], second[span]), tasks))
+    tables = []
+
+    def count(span: slice) -> bool:
+        table = np.zeros((1 << _BITS, 1 << _BITS), np.int64)
+        tables.append(table)
+        one, other = _as_words(first[span]), _as_words(second[span])
+        masks = np.empty((2, 1 << _BITS, _ROW), np.uint64)
+        return one is not None and other is not None and _count_by_masks(one, other, masks, table)
+
+    whole = first.size - first.size % _BLOCK
+    tasks = spans(whole, _TASK // max(first.itemsize, second.itemsize))
+    small = count(slice(whole, None)) and all(thread_map(count, tasks))
+    return np.sum(tables, axis=0) if small else None
 
 
 def join_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -54,34 +72,18 @@ def add_tallies(tallies: Iterable[Tally]) -> Tally:
     return distinct, np.bincount(places, counts[seen]).astype(np.int64)
 
 
-def _count_few(first: np.ndarray, second: np.ndarray) -> Tally | None:
-    """Count the whole blocks, or give up if a label needs more than `_BITS` bits."""
-
-    def count(span: slice) -> np.ndarray | None:
-        one, other = _as_words(first[span]), _as_words(second[span])
-        table = np.zeros((1 << _BITS, 1 << _BITS), np.int64)
-        masks = np.empty((2, 1 << _BITS, _ROW), np.uint64)
-        done = one is not None and other is not None and _count_by_masks(one, other, masks, table)
-        return table if done else None
-
-    task = _TASK // max(first.itemsize, second.itemsize)
-    tables = thread_map(count, spans(first.size - first.size % _BLOCK, task))
-    counted = [table for table in tables if table is not None]
-    return (_FEW_KEYS, np.sum(counted, axis=0).ravel()) if len(counted) == len(tables) else None
-
-
 def _as_words(labels: np.ndarray) -> np.ndarray | None:
-    """Eight labels to a word, unless they do not fit in bytes."""
-    if labels.itemsize > 1 and not 0 <= np.bitwise_or.reduce(labels) < 256:
+    """Eight labels to a word, in whole blocks; None if any is not a byte's value."""
+    if labels.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            stored, labels = labels, labels.astype(np.uint8)
+        if (labels != stored).any():
+            return None
+    elif labels.itemsize > 1 and not 0 <= np.bitwise_or.reduce(labels) < 256:
         return None
+    if missing := -labels.size % _BLOCK:
+        labels = np.concatenate([labels, np.zeros(missing, labels.dtype)])
     return _read_only(labels, np.uint8).view(np.uint64)
-
-
-def _count_any(first: np.ndarray, second: np.ndarray) -> Tally:
-    keys, counts = np.empty((2, (1 << _SLOT_BITS) + first.size), np.int64)
-    used = _count_by_runs(_read_only(first, np.int32), _read_only(second, np.int32), keys, counts)
-    seen = np.flatnonzero(counts[:used])
-    return keys[seen], counts[seen]
 
 
 def _read_only(array: np.ndarray, dtype: type) -> np.ndarray:

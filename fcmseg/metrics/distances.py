@@ -75,20 +75,29 @@ def _directed(source: _Placed, target: _Placed) -> Tally:
     shared = np.where(target_keys[nearby] == keys, masks & target_masks[nearby], 0)
     apart = masks & ~shared
 
-    leaves = 1 << (target_keys.size - 1).bit_length()
-    boxes = np.full((2 * leaves, 6), inf)
-    _fit_boxes(target.corners, target_masks, target.offsets, boxes)
-    tree = target.corners, target_masks, target.offsets, boxes
+    tree = target.corners, target_masks, _box_heap(target.corners, target_masks, target.offsets)
     enough = (target.closest * (1 + _ROUNDING)) ** 2
 
     def measure(span: slice) -> Tally:
-        squares, stack = np.empty(_voxel_count(apart[span])), np.empty(64, np.int64)
-        _search(source.corners[span], apart[span], nearby[span], *tree, enough, stack, squares)
+        corners, waiting = source.corners[span], apart[span]
+        boxes = _box_heap(corners, waiting, source.offsets)
+        bricks = corners, waiting, boxes[len(boxes) // 2 :], nearby[span]
+        squares, work = (
+            np.full(_voxel_count(waiting), inf),
+            (np.empty((64, 3)), np.empty(64, np.int64)),
+        )
+        _search(bricks, tree, target.offsets, enough, work, squares)
         distinct, counts = np.unique(squares, return_counts=True)
         return np.sqrt(distinct), counts
 
     touching = np.zeros(1), np.array([_voxel_count(shared)])
     return add_tallies([touching, *thread_map(measure, spans(keys.size, _TASK))])
+
+
+def _box_heap(corners: np.ndarray, masks: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    boxes = np.full((2 << (masks.size - 1).bit_length(), 6), inf)
+    _fit_boxes(corners, masks, offsets, boxes)
+    return boxes
 
 
 def _voxel_count(masks: np.ndarray) -> int:
@@ -135,66 +144,69 @@ def _fit_boxes(corners: Any, masks: Any, offsets: Any, boxes: Any) -> None:
 
 
 @helper
-def _to_box(boxes: Any, node: int, x: float, y: float, z: float) -> float:
-    dx = max(max(boxes[node, 0] - x, boxes[node, 3] + x), 0.0)
-    dy = max(max(boxes[node, 1] - y, boxes[node, 4] + y), 0.0)
-    dz = max(max(boxes[node, 2] - z, boxes[node, 5] + z), 0.0)
+def _apart(boxes: Any, node: int, low: Any, high: Any) -> float:
+    """The squared distance from a box in the heap to the box with these corners."""
+    dx = max(max(boxes[node, 0] - high[0], boxes[node, 3] + low[0]), 0.0)
+    dy = max(max(boxes[node, 1] - high[1], boxes[node, 4] + low[1]), 0.0)
+    dz = max(max(boxes[node, 2] - high[2], boxes[node, 5] + low[2]), 0.0)
     return dx * dx + dy * dy + dz * dz
 
 
-@kernel
-def _search(
-    from_corners: Any,
-    from_masks: Any,
-    nearby: Any,
-    corners: Any,
-    masks: Any,
-    offsets: Any,
-    boxes: Any,
-    enough: float,
-    stack: Any,
-    squares: Any,
-) -> None:
-    """Find each voxel's squared distance to the surface in the tree.
+@helper
+def _to_brick(x: float, y: float, z: float, mask: int, offsets: Any, best: float) -> float:
+    """The squared distance from a point, relative to a brick's corner, to its nearest voxel."""
+    while mask:
+        bit = np.uint64(_lowest_bit(mask))
+        mask &= mask - 1
+        dx, dy, dz = x - offsets[bit, 0], y - offsets[bit, 1], z - offsets[bit, 2]
+        square = dx * dx + dy * dy + dz * dz
+        best = square if square < best else best
+    return best
 
-    A search starts at a nearby brick and climbs, entering only those boxes on the way that could
-    hold something nearer. It ends early at `enough`, which nothing can beat.
+
+@kernel
+def _search(source: Any, target: Any, offsets: Any, enough: float, work: Any, squares: Any) -> None:
+    """Lower `squares` to each source voxel's squared distance from the target.
+
+    The voxels of a brick search together. They start at a nearby leaf and climb, entering only the
+    boxes that could hold something nearer, and end early at `enough`, which nothing can beat.
     """
-    leaves = len(boxes) // 2
+    from_corners, from_masks, from_boxes, nearby = source
+    corners, masks, boxes = target
+    points, stack = work
     done = 0
     for brick in range(from_masks.size):
-        waiting, start = from_masks[brick], leaves + nearby[brick]
-        while waiting:
-            bit = _lowest_bit(waiting)
-            waiting &= waiting - 1
-            x = from_corners[brick, 0] + offsets[bit, 0]
-            y = from_corners[brick, 1] + offsets[bit, 1]
-            z = from_corners[brick, 2] + offsets[bit, 2]
-            best, climber, stack[0], depth = np.inf, start, start, 1
-            while best > enough and (depth or climber > 1):
-                if depth:
-                    depth -= 1
-                    node = stack[depth]
-                else:
-                    node, climber = climber ^ 1, climber >> 1
-                if _to_box(boxes, node, x, y, z) >= best:
-                    continue
-                if node < leaves:
-                    left = 2 * node
-                    to_left = _to_box(boxes, left, x, y, z)
-                    nearer = left + (_to_box(boxes, left + 1, x, y, z) < to_left)
-                    stack[depth], stack[depth + 1] = nearer ^ 1, nearer
-                    depth += 2
-                    continue
-                leaf = node - leaves
-                u, v, w = corners[leaf, 0] - x, corners[leaf, 1] - y, corners[leaf, 2] - z
-                mask, before = masks[leaf], best
-                while mask:
-                    at = np.uint64(_lowest_bit(mask))
-                    mask &= mask - 1
-                    dx, dy, dz = u + offsets[at, 0], v + offsets[at, 1], w + offsets[at, 2]
-                    best = min(best, dx * dx + dy * dy + dz * dz)
-                if best < before:
-                    start = node  # the next voxel's nearest is likely to be here too
-            squares[done] = best
-            done += 1
+        mask, count = from_masks[brick], 0
+        while mask:
+            for axis in range(3):
+                points[count, axis] = from_corners[brick, axis] + offsets[_lowest_bit(mask), axis]
+            mask &= mask - 1
+            count += 1
+        low = from_boxes[brick, 0], from_boxes[brick, 1], from_boxes[brick, 2]
+        high = -from_boxes[brick, 3], -from_boxes[brick, 4], -from_boxes[brick, 5]
+        climber = stack[0] = len(boxes) // 2 + nearby[brick]
+        worst, depth = np.inf if count else 0.0, 1
+        while worst > enough and (depth or climber > 1):
+            if depth:
+                depth -= 1
+                node = stack[depth]
+            else:
+                node, climber = climber ^ 1, climber >> 1
+            if _apart(boxes, node, low, high) >= worst:
+                continue
+            leaf = node - len(boxes) // 2
+            if leaf < 0:
+                to_left = _apart(boxes, 2 * node, low, high)
+                nearer = 2 * node + (_apart(boxes, 2 * node + 1, low, high) < to_left)
+                stack[depth], stack[depth + 1] = nearer ^ 1, nearer
+                depth += 2
+                continue
+            worst = 0.0
+            for i in range(count):
+                point, best = (points[i, 0], points[i, 1], points[i, 2]), squares[done + i]
+                if best > enough and _apart(boxes, node, point, point) < best:
+                    x, y = point[0] - corners[leaf, 0], point[1] - corners[leaf, 1]
+                    z = point[2] - corners[leaf, 2]
+                    squares[done + i] = best = _to_brick(x, y, z, masks[leaf], offsets, best)
+                worst = best if best > worst else worst
+        done += count

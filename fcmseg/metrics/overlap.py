@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fcmseg.metrics.counting import Tally, add_tallies, count_pairs, join_keys, split_keys
+from fcmseg.metrics.counting import (
+    Tally,
+    add_tallies,
+    count_pairs,
+    count_small_pairs,
+    join_keys,
+    split_keys,
+)
 
 # The gain in accuracy from renumbering that no mere error of segmentation would explain.
 _MISNUMBERED = 0.3
@@ -58,13 +65,19 @@ class Confusion:
     counts: np.ndarray
 
     @classmethod
-    def of(
-        cls, predicted: np.ndarray, reference: np.ndarray, *, bitwise: bool = False
-    ) -> "Confusion":
+    def of(cls, predicted: np.ndarray, reference: np.ndarray) -> "Confusion":
         """Count two arrays of one shape, whose labels fit in 32 signed bits."""
-        axes = memory_order(predicted)
-        flat = (labels.transpose(axes).ravel() for labels in (reference, predicted))
-        return cls._of(count_pairs(*flat, bitwise=bitwise))
+        return cls._of(count_pairs(*_flat(reference, predicted)))
+
+    @classmethod
+    def of_small(cls, predicted: np.ndarray, reference: np.ndarray) -> "Confusion | None":
+        """The same sooner, for any numbers; None unless they are all labels from 0 to 7."""
+        table = count_small_pairs(*_flat(reference, predicted))
+        if table is None:
+            return None
+        table[0, 0] = 0
+        rows, columns = np.nonzero(table)
+        return cls(rows, columns, table[rows, columns])
 
     @classmethod
     def total(cls, parts: Iterable["Confusion"]) -> "Confusion":
@@ -134,6 +147,11 @@ class Confusion:
 def memory_order(array: np.ndarray) -> list[int]:
     """The axes from the slowest in memory to the fastest."""
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def _flat(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    axes = memory_order(first)
+    return first.transpose(axes).ravel(), second.transpose(axes).ravel()
 
 
 def soft_overlap(predicted: np.ndarray, reference: np.ndarray) -> np.ndarray:

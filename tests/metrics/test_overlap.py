@@ -19,7 +19,6 @@ def cells(confusion):
     return {(true, guessed): count for true, guessed, count in confusion.cells()}
 
 
-@pytest.mark.parametrize("bitwise", [False, True])
 @pytest.mark.parametrize(
     ("dtype", "low", "high"),
     [
@@ -31,24 +30,28 @@ def cells(confusion):
         (">i2", 0, 4),
         (np.int16, 254, 258),
         (np.int64, -3, 3),
+        (np.float32, 0, 5),
         (np.int32, -(2**31) + 1, 2**31 - 1),
     ],
 )
-def test_counts_every_pair(dtype, low, high, bitwise):
+def test_counts_every_pair(dtype, low, high):
     values = np.random.default_rng(0).integers(low, high, (2, 23, 31, 29), endpoint=True)
     predicted, reference = values.astype(dtype)
-    confusion = Confusion.of(predicted, np.asfortranarray(reference), bitwise=bitwise)
-    assert cells(confusion) == counted(predicted, reference)
+    pair = predicted, np.asfortranarray(reference)
+    assert cells(Confusion.of(*pair)) == counted(*pair)
+    if low == 0 and high < 8:
+        assert cells(Confusion.of_small(*pair)) == counted(*pair)
+    else:
+        assert Confusion.of_small(*pair) is None
 
 
-def test_one_large_label_among_small_ones_is_counted():
-    predicted = np.ones(5_000_000, np.uint8)
-    reference = predicted.copy()
-    reference[4_000_000] = 200
-    assert cells(Confusion.of(predicted, reference, bitwise=True)) == {
-        (1, 1): 4_999_999,
-        (200, 1): 1,
-    }
+@pytest.mark.parametrize("stranger", [np.uint8(8), np.int16(257), 1.5, 257.0, -255.0, np.nan])
+def test_the_count_of_small_labels_notices_one_that_is_not(stranger):
+    ones = np.ones(3_000_000, type(stranger))
+    other = ones.copy()
+    assert cells(Confusion.of_small(ones, other)) == {(1, 1): ones.size}
+    other[2_500_000] = stranger
+    assert Confusion.of_small(ones, other) is None
 
 
 def test_overlap_scores_by_hand():
