@@ -25,7 +25,7 @@ def main():
     mixes, names = np.zeros((VIEWERS, len(INTERESTS))), []
     for viewer, mix in enumerate(mixes):
         if viewer < BETWEEN:
-            held, share = pairs[viewer % len(pairs)], rng.uniform(0.35, 0.65)
+            held, share = pairs[viewer % len(pairs)], rng.uniform(0.25, 0.75)
             mix[list(held)] = share, 1 - share
         else:
             held = (viewer % len(INTERESTS),)

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 _MOST_CENTER_COLUMNS = 8  # that fit across a terminal; the centres' file has them all
 _AMBIGUOUS_ROWS = 5
+_MOST_SEARCHED = 1000  # clusters
+
+_Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 @Parameter(name="*", group="Reading")
@@ -54,8 +57,8 @@ def cluster(
     output: Output,
     clusters: Annotated[str, Parameter(alias="-c")],
     fuzziness: Annotated[str | None, Parameter(alias="-m")] = None,
-    columns: list[str] | None = None,
-    exclude: list[str] | None = None,
+    columns: _Names = None,
+    exclude: _Names = None,
     standardize: Annotated[bool, Parameter(negative="--no-standardize")] = True,
     distance: Literal["euclidean", "gustafson-kessel", "gath-geva", "spectral-angle"] = "euclidean",
     noise: bool = False,
@@ -77,7 +80,7 @@ def cluster(
         m, or search to choose it. Near 1 the clusters are almost hard. By default 2, lowered
         where the fit would collapse.
     columns
-        The columns to cluster, separated by commas. By default, all that hold measurements.
+        The columns to cluster. By default, all that hold measurements.
     exclude
         Columns to carry through without clustering them.
     standardize
@@ -129,9 +132,11 @@ def _counts(text: str) -> int | range | Literal["auto"]:
         return "auto"
     if text.isdecimal():
         return int(text)
-    if first.isdecimal() and last.isdecimal() and int(first) <= int(last):
+    if first.isdecimal() and last.isdecimal() and int(first) <= int(last) <= _MOST_SEARCHED:
         return range(int(first), int(last) + 1)
-    raise OptionError(f"-c takes a whole number, auto, or a range such as 2-8, not {text!r}.")
+    raise OptionError(
+        f"-c takes a whole number, auto, or a range within 1-{_MOST_SEARCHED}, not {text!r}."
+    )
 
 
 def _fuzziness(text: str | None) -> float | Literal["search"] | None:
@@ -156,7 +161,7 @@ def print_selection(selection: Selection) -> None:
         [
             f"{one.n_clusters}{' *' * (one is selection.best)}{' collapsed' * one.collapsed}",
             f"{one.m:g}",
-            *(f"{getattr(one.indices, index):#.3g}" for index in shown.values()),
+            *(_index(getattr(one.indices, index)) for index in shown.values()),
         ]
         for one in selection.finalists()
     ]
@@ -187,6 +192,10 @@ def _print_clustering(result: Clustering) -> None:
         ]
         print()
         print_table(["most ambiguous", "first", "second"], rows)
+
+
+def _index(value: float) -> str:
+    return f"{value:.3f}" if value < 1000 else f"{value:.1e}"
 
 
 def _number(value: float) -> str:

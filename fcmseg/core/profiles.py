@@ -18,7 +18,7 @@ class Profiles:
     Attributes
     ----------
     core, leaning, torn, marginal
-        Boolean masks: clearly in one cluster; mostly in one; shared by two; typical of none.
+        Boolean masks: clearly in one cluster; none of the others; shared by two; typical of none.
     ambiguity
         1 minus the lead of the largest membership over the second: 1 on a border, 0 at a centre.
     shift, moved
@@ -67,23 +67,24 @@ def profile(
     ----------
     typicalities
         Memberships sum to 1, so a sample far from everything can look torn, or even core. With
-        typicalities it is marginal, if all of its own are below `atypical`.
+        typicalities it is marginal, if all of its own are below `atypical`. Without them, a
+        marginal sample is one whose memberships are all below the `torn` range.
     before
         The same samples' memberships in the same clusters at an earlier time: apply one fitted
         model to both snapshots, since two fits need not number their clusters alike.
     core
         The least membership of a core sample.
     torn
-        The range in which both of a torn sample's largest memberships lie. A sample with none
-        as high as this is marginal.
+        The range in which both of a torn sample's largest memberships lie.
     moved
         The least shift, half the summed change in its memberships, of a sample that moved.
     """
     shares = as_memberships(memberships)
     _, first, second = top_two(shares)
-    is_marginal = first < torn[0]
-    if typicalities is not None:
-        is_marginal |= _like(typicalities, shares, "typicalities", 1).max(axis=1) < atypical
+    if typicalities is None:
+        is_marginal = first < torn[0]
+    else:
+        is_marginal = _like(typicalities, shares, "typicalities", 1).max(axis=1) < atypical
     is_torn = (first <= torn[1]) & (second >= torn[0]) & ~is_marginal
     is_core = (first >= core) & ~is_marginal & ~is_torn
     shift = None

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from fcmseg.core.frame import unit_length
 from fcmseg.core.labelling import label
 from fcmseg.core.model import Model
 from fcmseg.core.progress import shown_by, track
+from fcmseg.core.sums import NOT_FINITE
 from fcmseg.core.validity import Validity, sample_rows, validity
 from fcmseg.errors import FcmsegWarning, InputError, OptionError
 
@@ -133,18 +134,23 @@ def search(
         For every fit, as `FuzzyCMeans` has them: `distance`, `noise`, `n_init`, `device`, ...
     """
     rows = _sample(np.asarray(samples), sample_size, random_state)
-    counts = _counts(n_clusters, rows)
+    asked = _values(n_clusters, "n_clusters", "auto", AUTO_COUNTS)
+    counts = _bearable(asked, rows)
     grid = list(product(counts, _values(m, "m", "search", SEARCHED_M)))
     settings = {"tol": _TOL, "random_state": random_state} | settings
+    restore = None
+    if rows.shape[1] > len(rows) and settings.get("distance", "euclidean") == "euclidean":
+        rows, restore = _in_their_span(rows)
     blurred = _without_steps(rows)
     with warnings.catch_warnings(action="ignore", category=FcmsegWarning):
         candidates = tuple(
             _candidate(rows, blurred, count, value, settings)
             for count, value in track(grid, "Searching", len(grid))
         )
-    finalists = _best_of_each_count(candidates)
-    best, reason = _recommend(finalists, tried_m=len(grid) > len(counts))
-    doubts = _doubts(best, counts)
+    if restore is not None:
+        candidates = tuple(replace(one, model=restore(one.model)) for one in candidates)
+    best, reason = _recommend(_best_of_each_count(candidates), tried_m=len(grid) > len(counts))
+    doubts = _doubts(best, asked)
     for doubt in doubts:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
     return Selection(candidates, best, reason, len(rows), doubts)
@@ -167,7 +173,10 @@ def _sample(samples: NDArray[Any], size: int, random_state: int | None) -> NDArr
             f"The samples have the shape {samples.shape} and the type {samples.dtype}; pass "
             f"numbers, as (samples, features)."
         )
-    return samples[sample_rows(len(samples), size, random_state)].astype(np.float64)
+    rows = samples[sample_rows(len(samples), size, random_state)].astype(np.float64)
+    if not np.isfinite(rows).all():
+        raise InputError(NOT_FINITE)
+    return rows
 
 
 def _values(given: Any, name: str, keyword: str, usual: Iterable[Any]) -> list[Any]:
@@ -180,9 +189,8 @@ def _values(given: Any, name: str, keyword: str, usual: Iterable[Any]) -> list[A
     return values
 
 
-def _counts(n_clusters: Counts, rows: NDArray[np.float64]) -> list[int]:
+def _bearable(counts: list[int], rows: NDArray[np.float64]) -> list[int]:
     """The counts asked for that the data can bear; else the least, for the fit to refuse."""
-    counts = _values(n_clusters, "n_clusters", "auto", AUTO_COUNTS)
     distinct = len(np.unique(rows[:200], axis=0))
     if distinct < counts[-1]:
         distinct = len(np.unique(rows, axis=0))
@@ -200,6 +208,19 @@ def _without_steps(rows: NDArray[np.float64]) -> NDArray[np.float64] | None:
     if not steps.any():
         return None
     return rows + steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
+
+
+def _in_their_span(
+    rows: NDArray[np.float64],
+) -> tuple[NDArray[np.float64], Callable[[Model], Model]]:
+    """Few rows of many features, turned so that they need few; and the way back for a model."""
+    origin = rows.mean(axis=0)
+    basis = np.linalg.qr((rows - origin).T)[0]
+
+    def restore(model: Model) -> Model:
+        return replace(model, centers=model.centers @ basis.T + origin).in_rising_order()
+
+    return (rows - origin) @ basis, restore
 
 
 def _candidate(
@@ -254,7 +275,7 @@ def _is_distinct(candidate: Candidate) -> bool:
     return not candidate.collapsed and candidate.indices.overlap < DISTINCT
 
 
-def _doubts(best: Candidate, counts: list[int]) -> tuple[str, ...]:
-    if len(counts) == 1 or best.n_clusters < counts[-1]:
+def _doubts(best: Candidate, asked: list[int]) -> tuple[str, ...]:
+    if len(asked) == 1 or best.n_clusters < asked[-1]:
         return ()
     return (f"{best.n_clusters} clusters, the most that were tried, did best; more may do better.",)

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fcmseg.core.labelling import dissimilarities
+from fcmseg.core.model import Model
 from fcmseg.core.profiles import as_memberships, top_two
 from fcmseg.core.threads import spans
 from fcmseg.errors import InputError, OptionError
 
-Doubles = NDArray[np.float64]
+Doubles = NDArray[np.floating]
 
 _BLOCK_CELLS = 2**17  # numbers worked on at a time, so that they stay in the processor's cache
+_SILHOUETTE_ROWS = 128  # whose distances to all others are held at a time
 _BINS = 16  # between two centres, for the density along the line that joins them
 _WINDOW = 4  # bins that are counted together: noise against the narrowest dip that can be seen
 _CAUTION = 1.5  # standard errors added to a dip: false gaps against missed ones in small clusters
@@ -131,15 +134,11 @@ def silhouette(samples: NDArray[Any], labels: NDArray[Any]) -> float:
     if len(sizes) < 2:
         return np.nan
     order = np.argsort(labels, kind="stable")
-    points, labels = samples[order] - samples.mean(axis=0, dtype=np.float64), labels[order]
-    norms = np.einsum("ij,ij->i", points, points)[:, None]
-    left = np.hstack([-2 * points, norms, np.ones_like(norms)])
-    right = np.hstack([points, np.ones_like(norms), norms]).T.copy()
+    points, labels = samples[order].astype(np.float64), labels[order]
     total = 0.0
-    for rows in spans(len(points), _BLOCK_CELLS // len(points) + 16):
-        distances = left[rows] @ right
-        np.sqrt(np.abs(distances, out=distances), out=distances)  # rounding can leave -1e-16
-        sums = np.add.reduceat(distances, np.cumsum(sizes) - sizes, axis=1)
+    for rows in spans(len(points), _SILHOUETTE_ROWS):
+        distances = _squared_distances(points[rows], points)
+        sums = np.add.reduceat(np.sqrt(distances, out=distances), np.cumsum(sizes) - sizes, axis=1)
         total += _widths(sums.T, labels[rows], sizes).sum()
     return float(total / len(points))
 
@@ -157,13 +156,8 @@ def _widths(sums: Doubles, own: Any, sizes: NDArray[np.intp]) -> Doubles:
 
 
 def _squared_distances(centers: Doubles, points: NDArray[Any]) -> Doubles:
-    """(centres, samples), measured from the centres' mean so that an offset costs no digits."""
-    origin = centers.mean(axis=0)
-    centers, points = centers - origin, points - origin
-    squares = (-2 * centers) @ points.T
-    squares += np.einsum("ij,ij->i", points, points)
-    squares += np.einsum("ij,ij->i", centers, centers)[:, None]
-    return np.abs(squares, out=squares)
+    """(centres, samples)."""
+    return dissimilarities(Model(centers, 1.0), np.asarray(points, np.float64))
 
 
 def _blocks(count: int, width: int) -> list[slice]:
@@ -222,7 +216,7 @@ def _fuzzy_silhouette(groups: _Groups, leads: NDArray[Any]) -> float:
         for rows in groups.blocks(own):
             means = _squared_distances(groups.means, groups.points[rows])
             sums = (means + groups.variances[:, None]) * groups.sizes[:, None]
-            total += _widths(sums, own, groups.sizes) @ leads[rows]
+            total += (_widths(sums, own, groups.sizes) * leads[rows]).sum()
             weight += leads[rows].sum(dtype=np.float64)
     return float(total / weight) if weight else 0.0
 

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -20,7 +21,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fcmseg.errors import InputError, MissingFileError, OptionError
-from fcmseg.io.table_layout import HEAD_ROWS, Row, filled, find_header, find_separator, unique_names
+from fcmseg.io.table_layout import (
+    HEAD_ROWS,
+    Row,
+    filled,
+    find_header,
+    find_separator,
+    has_spaces,
+    unique_names,
+)
 
 log = logging.getLogger("fcmseg")
 
@@ -65,14 +74,13 @@ def read_table(
         raise MissingFileError(f"{path} does not exist; check the path.")
     if path.is_dir() or path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{path} is not a CSV, TSV or xlsx file; save the table as one of them.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path} may not be read; check its permissions.")
     if path.suffix.lower() in _WORKBOOKS:
         return _read_workbook(path, sheet, header_row)
     if sheet is not None:
         raise OptionError(f"{path.name} is not a workbook, so it has no sheets; omit --sheet.")
-    try:
-        return _read_delimited(path.name, _as_utf8(path, encoding), header_row)
-    except csv.Error as error:
-        raise InputError(f"{path.name} is not a table ({error}); check its quotes.") from error
+    return _read_delimited(path.name, _as_utf8(path, encoding), header_row)
 
 
 def _as_utf8(path: Path, encoding: str) -> bytes:
@@ -94,8 +102,8 @@ def _read_delimited(name: str, data: bytes, header_row: int | None) -> Table:
 
     first_lines = list(islice(lines(), HEAD_ROWS)) or [""]
     separator = find_separator(first_lines)
-    spaced = all(f"{separator} " in line for line in first_lines[-3:] if separator in line)
-    rows = _split(lines(), separator, spaced and separator != "\t", name)
+    spaced = has_spaces(first_lines, separator)
+    rows = _split(lines(), separator, spaced, name)
     header, first, rows = _take_header(rows, header_row, name)
     columns = None if spaced else _regular_columns(data, separator, first, len(header))
     return _tidied(name, header, first, columns or _columns(rows, header, first, name), separator)
@@ -146,7 +154,7 @@ def _read_workbook(path: Path, sheet: str | None, header_row: int | None) -> Tab
             name = path.name + f" (sheet {page.title!r})" * (len(workbook.worksheets) > 1)
             header, first, rows = _take_header(_sheet_rows(page), header_row, name)
             return _tidied(name, header, first, _columns(rows, header, first, name), None)
-    except (BadZipFile, KeyError, SyntaxError) as error:
+    except (BadZipFile, zlib.error, KeyError, SyntaxError) as error:
         raise InputError(
             f"{path.name} is empty, damaged or protected, or not an xlsx workbook; open it in a "
             f"spreadsheet and save it again."
@@ -173,7 +181,11 @@ def _choose_sheet(pages: list[Any], wanted: str | None, name: str) -> Any:
 
 def _sheet_rows(page: Any) -> Iterator[Row]:
     page.reset_dimensions()  # some programs declare a wrong size, which would cut the table
-    return ([_cell_text(cell) for cell in row] for row in page.iter_rows(values_only=True))
+    rows = ([_cell_text(cell) for cell in row] for row in page.iter_rows(values_only=True))
+    head = list(islice(rows, HEAD_ROWS))
+    # A sheet's rows end at their last cell, be it blank but formatted or under no name.
+    width = max((at for row in head for at, cell in enumerate(row, 1) if cell), default=0)
+    return chain(([*row, *[""] * width][:width] for row in head), rows)
 
 
 def _cell_text(value: object) -> str:

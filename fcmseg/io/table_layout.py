@@ -25,7 +25,10 @@ def find_separator(lines: Sequence[str]) -> str:
 
     def agreeing_rows(separator: str) -> int:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        widths = [len(row) for row in rows if filled(row)]
+        try:
+            widths = [len(row) for row in rows if filled(row)]
+        except csv.Error:  # a long line that this separator does not cut
+            return 0
         counts = Counter(width for width in widths if width > 1)
         return max(counts.values()) if counts.total() > len(widths) / 3 else 0
 
@@ -33,19 +36,32 @@ def find_separator(lines: Sequence[str]) -> str:
     return best if agreeing_rows(best) else ","
 
 
+def has_spaces(lines: Sequence[str], separator: str) -> bool:
+    """Whether a space follows every separator, so that it is no part of the next cell."""
+    last = "".join([line for line in lines if separator in line][-3:])
+    return separator != "\t" and last.count(f"{separator} ") == last.count(separator) > 0
+
+
 def find_header(rows: Sequence[Row], name: str) -> int:
     """The index of the row of column names: the first that is as full as the rows of data."""
     used = [index for index, row in enumerate(rows) if filled(row)]
     usual = median_low(filled(rows[index]) for index in used[len(used) // 2 :])
     wide = any(filled(rows[index]) > 1 for index in used[len(used) // 2 :])
-    full = [index for index in used if filled(rows[index]) >= max(usual, 1 + wide)]
+    starts_left = bool(rows[used[-1]][0].strip())
+
+    def is_full(row: Row) -> bool:
+        # pandas and R leave the name of their index blank.
+        has_index = starts_left and not row[0].strip() and filled(row) == len(row) - 1 > 1
+        return filled(row) + has_index >= max(usual, 1 + wide)
+
+    full = [index for index in used if is_full(rows[index])]
     header = _past_export_details(rows, full) if usual <= 2 else full[0]
     below = [rows[index] for index in used if index > header]
     if not _reads_as_data(rows[header], below):
         return header
     above = rows[header - 1] if header else ()
     if filled(above) >= max(2, usual / 2) and not _numbers(above):
-        return header - 1  # a header that leaves some columns unnamed, such as an index
+        return header - 1  # a header that leaves some columns unnamed
     raise InputError(
         f"{name}: row {header + 1} holds numbers where column names were expected; pass "
         f"--header-row 0 if the table has no header, or --header-row N if row N is the header."

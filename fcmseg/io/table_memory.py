@@ -19,9 +19,9 @@ def table_from(source: Any) -> Table:
     names = [str(name) for name in frame.columns]
     columns = [_as_arrow(column) for _, column in frame.items()]
     if not frame.index.equals(pd.RangeIndex(len(frame))) or frame.index.name is not None:
-        index = frame.index.to_frame(index=False, allow_duplicates=True)
+        levels = map(frame.index.get_level_values, range(frame.index.nlevels))
         names[:0] = ["index" if name is None else str(name) for name in frame.index.names]
-        columns[:0] = [_as_arrow(level.astype("category")) for _, level in index.items()]
+        columns[:0] = [_as_arrow(pd.Series(level, dtype="category")) for level in levels]
     named = dict(zip(unique_names(names), columns, strict=True))
     return Table("the table", named, np.arange(len(frame)))
 

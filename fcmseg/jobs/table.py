@@ -75,6 +75,10 @@ def cluster(
         raise OptionError(f"decimal must be 'point' or 'comma', not {decimal!r}.")
     if key is not None and previous is None:
         raise OptionError("--key matches rows to an earlier snapshot; pass --previous too.")
+    if device == "cuda":
+        from fcmseg.core.cuda import require_cuda
+
+        require_cuda()
     reading: dict[str, Any] = {"sheet": sheet, "header_row": header_row, "encoding": encoding}
     mark = _DECIMAL_MARKS[decimal]
     if columns is None and key is not None:
@@ -107,7 +111,7 @@ def cluster(
         warnings=[*doubts, *(selection.warnings if selection else ()), *found.warnings],
         inputs=[Path(source) for source in (table, previous) if _is_path(source)],
         stem=Path(table).stem if _is_path(table) else "table",
-        index=table.index if hasattr(table, "iloc") else None,
+        frame=table if hasattr(table, "iloc") else None,
     )
 
 
@@ -151,7 +155,7 @@ def _fit(
     if not isinstance(n_clusters, Iterable) and not isinstance(m, Iterable):
         return fit(samples, n_clusters, m=m, **settings), None
     selection = search(samples, n_clusters, m, **settings)
-    if selection.n_samples < len(samples):
+    if not samples.shape[1] <= selection.n_samples == len(samples):  # sampled, or turned
         return fit(samples, selection.n_clusters, init=selection.model, **settings), selection
     # The same start again, so that asking for the recommended settings gives the same bits.
     chosen = None if m is None else selection.m

@@ -13,15 +13,18 @@ from fcmseg.io.table import Table
 from fcmseg.io.table_numbers import Numbers, read_numbers
 
 # Matched against a column's name as lower-case words: "customerID" is "customer id".
+_THING = (
+    "(user|cust|customer|client|patient|subject|participant|respondent|member|student|emp|employee"
+    "|sample|case|record|serial|order|invoice|account|item|product|movie|ticket|phone|row)"
+)
 _IDENTIFIER = re.compile(
-    r"^id |(^| )(id|uuid|guid|zip|zipcode|postcode|postal code|phone|phone number|isbn|sku)$"
-    r"|^(index|idx|row|unnamed 0)$"
-    r"|^(user|customer|client|patient|subject|sample|order|item|product|movie|cust|emp)id$"
+    rf"^id |(^| )(id|uuid|guid|zipcode|postcode|(zip|postal) code|isbn|sku)$"
+    rf"|^(index|idx|row|unnamed 0|zip|phone|{_THING} ?(id|no|nr|num|number|key))$"
 )
-_CODE = re.compile(r"(^| )(code|date|timestamp)$|^(label|class|target|group|category|key)$")
-_KEY = re.compile(
-    r"(^| )(no|nr|num|number|key|customer|user|patient|subject|participant|sample|account)$|id$"
-)
+# These name an identifier only if the values are whole, and for a key also all different.
+_CODE = re.compile(r"(^| )(code|date|timestamp)$|^(label|class|target|group|category)$")
+_KEY = re.compile(rf"^({_THING}|no|nr|number|key|column 1)$")
+_ROW_COUNTERS = ("", "column 1", "idx", "index", "row", "unnamed 0")  # sorting renumbers these
 _EARLIER_RESULT = re.compile(
     r"(input_)*(cluster|membership_\d+|previous_cluster|shift_from_previous)"
 )
@@ -29,6 +32,7 @@ _SUMMARY = re.compile(
     r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|average|mean|mittelwert|moyenne):?", re.I
 )
 _FEWEST_IN_A_COUNT = 8  # rows; fewer measurements may well be consecutive by chance
+_TELLING_TIES = 12  # a measurement that should repeat this often does, but for 1 time in 100,000
 _SERIAL_NUMBER = 1e9  # whole, distinct and all above this: an account, a phone or a time stamp
 
 
@@ -47,8 +51,8 @@ class Features:
     @property
     def possible_keys(self) -> list[str]:
         """The columns that may name a row, the likeliest first."""
-        carried = self.carried
-        return [name for why in ("identifier", "text") for name in carried if carried[name] == why]
+        names = [name for name, why in self.carried.items() if why in ("identifier", "text")]
+        return sorted(names, key=lambda n: (_words(n) in _ROW_COUNTERS, self.carried[n] == "text"))
 
     @property
     def rows_with_gaps(self) -> int:
@@ -176,12 +180,13 @@ def _identifies(name: str, cells: pa.ChunkedArray, values: np.ndarray) -> bool:
     padded = pc.match_substring_regex(cells[:1000].cast(pa.string()), r"^0\d{3,}$")
     if _CODE.search(_words(name)) or pc.any(padded).as_py():
         return True
-    steps = np.diff(np.sort(values))
+    steps, count = np.diff(np.sort(values)), len(values)
     if not steps.all():
         return False
-    counts_rows = len(values) >= _FEWEST_IN_A_COUNT and steps.max() == 1
+    consecutive = count >= _FEWEST_IN_A_COUNT and steps.max() == 1
+    missing_ties = count**2 / 2 > _TELLING_TIES * steps.sum()
     serial = values.min() >= _SERIAL_NUMBER and values.max() < 1.5 * values.min()
-    return bool(counts_rows or serial or _KEY.search(_words(name)) or name == "column_1")
+    return bool(consecutive or missing_ties or serial or _KEY.search(_words(name)))
 
 
 def _rows_that_are_not_samples(table: Table, numbers: list[Numbers]) -> dict[int, str]:

@@ -6,7 +6,7 @@ import html
 import json
 import platform
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from fcmseg.core.labelling import label
 from fcmseg.core.profiles import KINDS, Profiles, profile
 from fcmseg.core.selection import Selection, indices_of
 from fcmseg.core.solver import Fit
+from fcmseg.core.threads import thread_map
 from fcmseg.core.typicality import spreads, typicalities
 from fcmseg.core.validity import Validity, sample_rows, silhouette
 from fcmseg.io.atomic import PathLike, staged
@@ -69,7 +70,7 @@ class Clustering:
     warnings: list[str]
     inputs: Sequence[Path]
     stem: str
-    index: Any = None  # of the DataFrame that was given
+    frame: pd.DataFrame | None = None  # the table, if it was given as one
 
     def __post_init__(self) -> None:
         self._memberships, self._labels = label(self.fit.model, self.samples)
@@ -120,10 +121,13 @@ class Clustering:
         """The rows, each with its cluster, memberships and profile."""
         import pandas as pd
 
-        measured = dict(zip(self.columns, self.features.values, strict=True))
-        columns = pa.table(self._output(self.features.table.columns | measured))
-        frame = columns.to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get)
-        return frame if self.index is None else frame.set_axis(self.index)
+        added = pa.table(self._added()).to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get)
+        given = self.frame
+        if given is None:
+            measured = dict(zip(self.columns, self.features.values, strict=True))
+            given = pa.table(self.features.table.columns | measured).to_pandas()
+        given = given.set_axis(_apart(list(given.columns), added), axis=1)
+        return given.assign(**{name: column.array for name, column in added.items()})
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -250,8 +254,13 @@ class Clustering:
             text = json.dumps(self.record(), indent=2, allow_nan=False, default=np.generic.item)
             (scratch / record).write_text(text + "\n")
             write_csv(scratch / centers, self._cluster_rows())
-            write_csv(scratch / rows, self._output(self.features.table.columns))
-            (scratch / picture).write_bytes(self.picture())
+            given, added = self.features.table.columns, self._added()
+            output = dict(zip(_apart(list(given), added), given.values(), strict=True)) | added
+            tasks = (
+                lambda: (scratch / picture).write_bytes(self.picture()),
+                lambda: write_csv(scratch / rows, output),  # in Arrow, so the two run at once
+            )
+            thread_map(lambda task: task(), tasks)
         return [Path(directory, name) for name in names]
 
     @cached_property
@@ -277,7 +286,7 @@ class Clustering:
         spread[..., complete] = values
         return spread
 
-    def _output(self, columns: dict[str, Any]) -> dict[str, Any]:
+    def _added(self) -> dict[str, Any]:
         unassigned, profiles = self.labels == 0, self.profiles
         added = {"cluster": pa.array(self.labels, mask=unassigned)}
         for code, column in enumerate(self.memberships.T, 1):
@@ -288,7 +297,7 @@ class Clustering:
             earlier = self.before.argmax(axis=0).astype(np.int32) + 1
             added["previous_cluster"] = pa.array(earlier, mask=np.isnan(self.before[0]))
             added["shift_from_previous"] = profiles.shift.round(_DECIMALS)
-        return _apart(columns, added) | added
+        return added
 
     def _cluster_rows(self) -> list[dict[str, Any]]:
         centers = [*self.centers.tolist(), [None] * len(self.columns)]
@@ -296,7 +305,7 @@ class Clustering:
         for one, center in zip(self.classes, centers, strict=False):
             sizes = {key: one[key] for key in ("size", "share", "membership_share")}
             sizes = {"cluster": one["code"]} | sizes
-            rows.append(sizes | _apart(dict(zip(self.columns, center, strict=True)), sizes))
+            rows.append(sizes | dict(zip(_apart(self.columns, sizes), center, strict=True)))
         return rows
 
     def __str__(self) -> str:
@@ -316,10 +325,10 @@ class Clustering:
         return self.summary.to_html(float_format="{:.4g}".format, max_cols=24) + picture
 
 
-def _apart(columns: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
-    """The user's columns, with `input_` before any name that an added column has too."""
+def _apart(names: list[str], added: Container[str]) -> list[str]:
+    """The user's names, with `input_` before any that an added column has too."""
 
     def free(name: str) -> str:
-        return free(f"input_{name}") if name in added or name in columns else name
+        return free(f"input_{name}") if name in added or name in names else name
 
-    return {free(name) if name in added else name: column for name, column in columns.items()}
+    return [free(name) if name in added else name for name in names]

@@ -21,7 +21,6 @@ from fcmseg.core.profiles import as_memberships, profile, top_two
 from fcmseg.core.selection import DISTINCT, Selection
 from fcmseg.core.validity import as_partition, sample_rows
 from fcmseg.report.colors import NOISE_COLOR, class_colors, to_rgb
-from fcmseg.report.sheet import shortened
 
 __all__ = [
     "plot_against_kmeans",
@@ -35,9 +34,9 @@ __all__ = [
 
 _MOST_POINTS = 3000  # more hide each other, and take longer to draw
 _MOST_HEAT_ROWS = 2000  # about the pixels across a figure
-_LEAST_SPAN = 0.005  # of the objective: a narrower axis would magnify its rounding errors
+_LEAST_SPAN = 1e-4  # of the objective: a narrower axis would magnify its rounding errors
+_PLANE_CELLS = 200_000  # values from which the principal components are found
 _MOST_TICKS = 24
-_NAME_LETTERS = 24
 _INK = "#222222"
 _FAINT = "#BBBBBB"
 
@@ -50,6 +49,7 @@ def plot_objective(history: ArrayLike, ax: Axes | None = None) -> Axes:
     least = _LEAST_SPAN * np.abs(values).max()
     if np.ptp(values) < least:
         ax.set_ylim(values.mean() - least, values.mean() + least)
+    ax.ticklabel_format(axis="y", useOffset=False)
     ax.set(title="Objective by pass", xlabel="pass", ylabel="objective")
     return ax
 
@@ -148,12 +148,13 @@ def plot_radar(memberships: ArrayLike, ax: Axes | None = None, *, noise: bool = 
     ax, shares = _axes(ax), as_memberships([memberships])[0]
     names, colors = _classes(len(shares), noise)
     ax.set_axis_off()
-    ax.set_box_aspect(1)
+    if ax.name != "polar":  # which is square already
+        ax.set_box_aspect(1)
     ax.set_title("Memberships of one sample")
 
     def at(turns: Any, radius: Any) -> np.ndarray:
         angles = 2 * np.pi * turns
-        return 0.5 + 0.38 * radius * np.stack([np.sin(angles), np.cos(angles)])
+        return 0.5 + 0.36 * radius * np.stack([np.sin(angles), np.cos(angles)])
 
     fixed: dict[str, Any] = {"transform": ax.transAxes, "clip_on": False}
     for radius in (0.25, 0.5, 0.75, 1):
@@ -164,8 +165,8 @@ def plot_radar(memberships: ArrayLike, ax: Axes | None = None, *, noise: bool = 
     for turn, name, share in zip(turns, names, shares, strict=True):
         if len(shares) <= _MOST_TICKS / 2 or share >= 0.05:
             ax.plot(*at(np.full(2, turn), np.arange(2)), color=_FAINT, lw=0.6, zorder=1, **fixed)
-            x, y = at(turn, 1.24)
-            ax.text(x, y, f"{name}: {share:.2f}", ha="center", va="center", size="small", **fixed)
+            x, y = at(turn, 1.22)
+            ax.text(x, y, f"{name}\n{share:.2f}", ha="center", va="center", size="small", **fixed)
     return ax
 
 
@@ -217,7 +218,8 @@ class _View:
         self._origin, self._plane = np.zeros(width), np.eye(width)
         if width > 2:
             self._origin = self.samples.mean(axis=0)
-            _, spreads, directions = np.linalg.svd(self.samples - self._origin, full_matrices=False)
+            some = self.samples[sample_rows(len(rows), max(_PLANE_CELLS // width, 200), 0)]
+            _, spreads, directions = np.linalg.svd(some - self._origin, full_matrices=False)
             self._plane = directions[:2].T
             parts = spreads[:2] ** 2 / ((spreads**2).sum() or 1)
             self._names = [f"component {n} ({p:.0%} of variance)" for n, p in enumerate(parts, 1)]
@@ -269,4 +271,6 @@ def _classes(count: int, noise: bool) -> tuple[list[str], list[str]]:
 def _feature_names(names: Sequence[str] | None, count: int) -> list[str]:
     if names is None:
         return [f"feature {number + 1}" for number in range(count)]
-    return [shortened(" ".join(str(name).split()), _NAME_LETTERS) for name in names]
+    lines = (" ".join(str(name).split()) for name in names)
+    # Long names tend to differ at their ends.
+    return [line if len(line) <= 22 else f"{line[:12]}…{line[-9:]}" for line in lines]
