@@ -17,7 +17,7 @@ SHRINKAGE = 0.1  # share of the pooled covariance in each cluster's: steadies sm
 
 _RIDGE = 1e-6  # of the mean variance; keeps constant or repeated features invertible
 _ROUNDING = 1e-6  # a smaller relative rise of the objective is float32's, not the step's
-_REMEMBERED_STEPS = 5
+_REMEMBERED_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,5 +116,5 @@ class _Anderson:
         gram.flat[:: len(gram) + 1] += 1e-30  # two equal residuals must not make it singular
         leap = -np.linalg.solve(gram, changes @ residual) @ np.array(self._moves)
         if (residual + leap) @ residual <= 0:
-            return after  # mixing also finds saddles, by walking against the plain step
+            leap = -leap  # against the plain step lies a saddle; away from it, the objective falls
         return replace(after, centers=((end + leap) * self._scale).reshape(after.centers.shape))

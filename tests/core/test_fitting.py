@@ -189,7 +189,6 @@ def test_weak_blobs_in_200_features_are_found():
     assert adjusted_rand_score(truth, labels_of(samples, 5)) > 0.95
 
 
-@pytest.mark.filterwarnings("ignore:The centres were still moving")
 @pytest.mark.parametrize("n_features", [4, 5, 10])
 def test_data_without_clusters_still_gets_distinct_centers(n_features):
     samples = np.random.default_rng(0).normal(size=(30_000, n_features))
