@@ -9,7 +9,7 @@ from fcmseg import __version__
 from fcmseg.errors import FcmsegError, OptionError
 
 # Each is the attribute of the same name in the module of the same name.
-COMMANDS = ("brain", "score", "info", "fuse", "cluster", "batch")
+COMMANDS = ("brain", "segment", "score", "info", "fuse", "cluster", "batch")
 
 app = App(
     name="fcmseg",
