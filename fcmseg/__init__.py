@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fcmseg.jobs.score import score as score
     from fcmseg.jobs.score_folders import score_folders as score_folders
     from fcmseg.jobs.score_soft import soft_dice as soft_dice
+    from fcmseg.jobs.segment import segment as segment
     from fcmseg.jobs.table import cluster as cluster
 
 __version__ = "0.1.0"
@@ -39,6 +40,7 @@ _HOMES = {
     "fuse": "jobs.fuse",
     "segment_brain": "jobs.brain",
     "run_batch": "batch.run",
+    "segment": "jobs.segment",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
