@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fcmseg.io.load import load as load
     from fcmseg.jobs.brain import segment_brain as segment_brain
     from fcmseg.jobs.fuse import fuse as fuse
+    from fcmseg.jobs.result import Segmentation as Segmentation
     from fcmseg.jobs.score import dice as dice
     from fcmseg.jobs.score import score as score
     from fcmseg.jobs.score_folders import score_folders as score_folders
@@ -41,6 +42,7 @@ _HOMES = {
     "segment_brain": "jobs.brain",
     "run_batch": "batch.run",
     "segment": "jobs.segment",
+    "Segmentation": "jobs.result",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
