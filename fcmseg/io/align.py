@@ -129,6 +129,12 @@ def _padded(image: Image, target: Grid) -> Image:
 
 
 def _by_shape(other: Image, onto: Image) -> Image:
+    ours, theirs = (image.grid.georeference for image in (other, onto))
+    if ours and theirs and ours.contradicts(theirs):
+        raise InputError(
+            f"{other.name} and {onto.name} have different control points; "
+            "warp both onto one grid with gdalwarp."
+        )
     if other.shape == onto.shape:
         return replace(other, grid=onto.grid, reader=other.read)
     if (_three(other.shape) == _three(onto.shape)).all():

@@ -37,6 +37,7 @@ _SIGNATURES = (
 )
 _SIGNATURE_BYTES = 352
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZIP_MAGIC = b"PK\3\4"
 
 
 def family_of(path: Path) -> str:
@@ -59,6 +60,8 @@ def family_of(path: Path) -> str:
         raise InputError(f"{path} is named {suffix} but holds {found} data; mend its extension.")
     if named == "nifti":
         _check_compression(path, head)
+    elif head.startswith((_GZIP_MAGIC, _ZIP_MAGIC)):
+        raise InputError(f"{path} is a compressed archive; unpack it first.")
     if named is None and family in ("nifti", "itk"):
         raise InputError(f"{path} holds {found} data; give it that format's extension.")
     return named or family or ("dicom" if is_dicom(head) else "raster")
@@ -71,7 +74,8 @@ def first_bytes(path: Path) -> bytes:
 
 def is_dicom(head: bytes) -> bool:
     """Old scanners write no preamble: their files start with a tag of group 2 or 8."""
-    return head[128:132] == b"DICM" or (head[:2] in (b"\2\0", b"\x08\0") and head[3:4] == b"\0")
+    first_tag = rb"[\x02\x08]\0[\0-\x18]\0([A-Z]{2}|[\x01-\x7f]\0\0\0)"
+    return head[128:132] == b"DICM" or bool(re.match(first_tag, head))
 
 
 def envi_header(path: Path) -> Path | None:

@@ -12,7 +12,7 @@ from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 
-from fcmseg.core.threads import thread_count
+from fcmseg.core.threads import thread_count, thread_limit
 from fcmseg.io.refusals import ignoring
 
 TILE = 512  # pixels a side: the tiles that are written, and the windows that jobs read
@@ -50,13 +50,15 @@ class Handles:
     """The open datasets of one raster. A dataset serves one thread at a time.
 
     Tiled files get a dataset per thread. Where a block is wider than a window, the threads
-    share one, since each dataset would decode the block again for its own cache.
+    share one, since each dataset would decode the block again for its own cache; the codec
+    then takes the threads.
     """
 
     alive: ClassVar[WeakSet["Handles"]] = WeakSet()
 
     def __init__(self, name: str, driver: str, stripe_bytes: int) -> None:
         self.name, self.driver, self.stripe_bytes = name, driver, stripe_bytes
+        self._codec_threads = thread_count() if stripe_bytes else 1
         self.reset()
         with _cache.lock:
             self.alive.add(self)
@@ -67,7 +69,7 @@ class Handles:
 
     @contextmanager
     def borrowed(self) -> Iterator[Any]:
-        with self._turn, session():
+        with self._turn, thread_limit(self._codec_threads), session():
             try:
                 dataset = self._idle.pop()
             except IndexError:

@@ -58,6 +58,13 @@ class Georeference:
         )
         return row_weights @ _knot_areas(self, shape, _AREA_KNOTS) @ column_weights.T
 
+    def contradicts(self, other: "Georeference") -> bool:
+        """Whether both have control points, and not the same ones."""
+        ours, theirs = ([(p.row, p.col, p.x, p.y) for p in one.gcps[0]] for one in (self, other))
+        if not (ours and theirs):
+            return False
+        return len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=1e-8)
+
     def _nominal_steps(self) -> np.ndarray:
         a, b, _, d, e, _ = self.transform[:6]
         return np.array([[b, e, 0], [a, d, 0]]) * self.crs.units_factor[1]

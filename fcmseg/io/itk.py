@@ -12,7 +12,7 @@ import SimpleITK
 
 from fcmseg.io.grid import Grid
 from fcmseg.io.image import Image
-from fcmseg.io.refusals import check_size, choose, damaged, reading
+from fcmseg.io.refusals import MAX_VOLUMES, check_size, choose, damaged, reading
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # from ITK's LPS to RAS, and back
 _META_BYTES = {"CHAR": 1, "SHORT": 2, "INT": 4, "LONG": 4, "LONG_LONG": 8, "FLOAT": 4, "DOUBLE": 8}
@@ -36,6 +36,7 @@ def read(path: Path, volume: int | None) -> Image:
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
         check_size(name, (*size, components))
         count = components * int(np.prod(size[3:]))
+        check_size(name, (count,), MAX_VOLUMES)
         choices = [f"time point or component {number}" for number in range(1, count + 1)]
         index = choose(name, choices, volume, "time points or components")
         with _failing_quietly(name, format_name, "its voxels are missing or cut short"):

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from fcmseg.core.threads import thread_map
+from fcmseg.core.threads import thread_count, thread_limit, thread_map
 from fcmseg.errors import InputError, MissingFileError, OptionError
 from fcmseg.io import arrays
 from fcmseg.io.channels import join
@@ -53,8 +53,13 @@ def as_image(
     volumes = list(volume) if isinstance(volume, Sequence) else [volume] * len(sources)
     if len(volumes) != len(sources):
         raise OptionError(f"{len(volumes)} volumes were picked for {len(sources)} images.")
-    pairs = zip(sources, volumes, strict=True)
-    images = thread_map(lambda pair: _single(*pair, channel_axis), pairs)
+    threads = thread_count()
+
+    def opened(index: int) -> Image:
+        with thread_limit(threads):  # a raster keeps this limit for its later reads
+            return _single(sources[index], volumes[index], channel_axis)
+
+    images = thread_map(opened, range(len(sources)))
     return images[0] if len(images) == 1 else join(images, resample=resample)
 
 

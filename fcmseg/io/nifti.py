@@ -15,7 +15,7 @@ from fcmseg.io.grid import Grid
 from fcmseg.io.gzip import GzipWriter, Piece
 from fcmseg.io.image import Image, rescale
 from fcmseg.io.imports import hidden
-from fcmseg.io.refusals import check_size, choose, damaged, muted, reading
+from fcmseg.io.refusals import MAX_VOLUMES, check_size, choose, damaged, muted, reading
 
 # nibabel wants pydicom only for a rare header extension, and takes three times as long with it.
 with hidden("pydicom"):
@@ -50,8 +50,6 @@ def from_nibabel(source: Any, volume: int | None, name: str) -> Image:
                 f"{name} holds RGB (colour) data, not intensities; "
                 "save its channels as separate volumes."
             )
-        check_size(name, source.shape[:3])
-        check_size(name, source.shape[3:] or (1,), limit=2**20)
         values = _values(source, volume, name)
         grid = _grid(source, values.shape, name)
     details = {"format": format_name, "stored as": stored.name, **_header_details(source)}
@@ -113,15 +111,21 @@ def _format_name(source: Any) -> str:
 
 
 def _values(source: Any, volume: int | None, name: str) -> np.ndarray:
-    shape, extra = source.shape[:3], source.shape[3:]
+    time_first = isinstance(source, nibabel.Minc1Image)  # MINC 2 inherits from it
+    shape = source.shape[-3:] if time_first else source.shape[:3]
+    extra = source.shape[:-3] if time_first else source.shape[3:]
+    check_size(name, shape)
+    check_size(name, extra or (1,), MAX_VOLUMES)
     count = math.prod(extra)
     choices = [f"time point or component {number}" for number in range(1, count + 1)]
     index = choose(name, choices, volume, "time points or components")
     proxy = source.dataobj
     if type(proxy) is ArrayProxy and isinstance(proxy.file_like, str):
         return rescale(_stored(proxy, shape, index, name), float(proxy.slope), float(proxy.inter))
-    position = map(int, np.unravel_index(index, extra, order="F")) if extra else ()
-    return np.asarray(proxy[..., *position])
+    if not extra:
+        return np.asarray(proxy)
+    position = map(int, np.unravel_index(index, extra, order="F"))
+    return np.asarray(proxy[*position] if time_first else proxy[..., *position])
 
 
 def _stored(proxy: Any, shape: tuple[int, ...], index: int, name: str) -> np.ndarray:

@@ -37,12 +37,12 @@ def read(path: Path, volume: int | None) -> Image:
         path = _envi_data(path) if path.suffix.lower() == ".hdr" else path
         paths = (*local_files(path), *filter(None, [envi_header(path)]))
         with _open(path) as dataset:
-            parts = dataset.subdatasets
+            parts = _parts(dataset)
             if not parts:
                 choose(name, ["the raster"], volume)
                 return describe(dataset, name, paths)
             index = choose(name, [_part_name(dataset, part) for part in parts], volume)
-            with open_dataset(_part_address(dataset, index), (dataset.driver,)) as part:
+            with open_dataset(parts[index], (dataset.driver,)) as part:
                 return describe(part, name, paths)
 
 
@@ -155,8 +155,9 @@ def _part_name(dataset: Any, part: str) -> str:
     return f"page {part.split(':')[1]}" if dataset.driver == "GTiff" else part.rpartition(":")[2]
 
 
-def _part_address(dataset: Any, index: int) -> str:
-    return dataset.tags(ns="SUBDATASETS")[f"SUBDATASET_{index + 1}_NAME"]
+def _parts(dataset: Any) -> list[str]:
+    """GDAL's own names for a file's pages or variables; rasterio's lose their quotes."""
+    return [name for key, name in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
 
 
 def _envi_data(header: Path) -> Path:

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fcmseg.errors import FcmsegError, InputError
+from fcmseg.errors import FcmsegError, InputError, MissingFileError
 
 # Values held in memory at once. A 0.2 mm head has 1.3 billion; a wild header asks for far more.
 MAX_VALUES = 2**32
+MAX_VOLUMES = 2**20  # time points or components in one file
 MAX_LISTED = 12  # volumes named in a message; `fcmseg info` shows them all
 
 _filters_lock = threading.RLock()
@@ -64,6 +65,11 @@ def reading(name: str, format_name: str) -> Iterator[None]:
         raise
     except MemoryError as error:
         raise InputError(f"{name} does not fit in memory; crop it first.") from error
+    except FileNotFoundError as error:  # the other half of a pair, or a detached header's data
+        needed = error.filename or "a second file"
+        raise MissingFileError(
+            f"{name} needs {needed}, which does not exist; put it back."
+        ) from error
     except PermissionError as error:
         raise InputError(f"{name} may not be read; check its permissions.") from error
     except Exception as error:  # parsers raise anything from KeyError to struct.error

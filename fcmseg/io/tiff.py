@@ -14,7 +14,7 @@ from fcmseg.io import raster
 from fcmseg.io.gdal import open_dataset, session
 from fcmseg.io.grid import Grid
 from fcmseg.io.image import Image
-from fcmseg.io.refusals import check_size, choose, damaged, muted, reading
+from fcmseg.io.refusals import MAX_VOLUMES, check_size, choose, damaged, muted, reading
 
 # tifffile's letters for axes. I and Q are pages that the file says nothing about.
 _DEPTH_AXES, _CHANNEL_AXES = "ZIQ", "CSE"
@@ -79,7 +79,7 @@ def _stack(file: Any, path: Path, volume: int | None, faults: list[str]) -> Imag
     if faults:
         raise damaged(name, "TIFF", "it has fewer pages than its header says")
     for series in every:
-        check_size(name, [series.shape[axis] for axis in series.others] or [1], limit=2**20)
+        check_size(name, [series.shape[axis] for axis in series.others] or [1], MAX_VOLUMES)
     choices = [
         (series, position)
         for series in every

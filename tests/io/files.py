@@ -58,14 +58,18 @@ def minc1(path):
     return path
 
 
-def minc2(path):
+def minc2(path, data=None):
+    """With four axes, time comes first."""
+    data = phantom() if data is None else data
     with h5py.File(path, "w") as file:
         for axis, name in enumerate(("xspace", "yspace", "zspace")):
             attributes = file.create_dataset(f"minc-2.0/dimensions/{name}", data=0).attrs
             attributes.update(step=AFFINE[axis, axis], start=AFFINE[axis, 3], length=SHAPE[axis])
             attributes["spacing"] = np.bytes_("regular__")
-        image = file.create_dataset("minc-2.0/image/0/image", data=phantom().astype("f"))
-        image.attrs["dimorder"] = np.bytes_("xspace,yspace,zspace")
+        file.create_dataset("minc-2.0/dimensions/time", data=0).attrs["length"] = len(data)
+        file["minc-2.0/dimensions/time"].attrs["spacing"] = np.bytes_("regular__")
+        image = file.create_dataset("minc-2.0/image/0/image", data=data.astype("f"))
+        image.attrs["dimorder"] = np.bytes_("time," * (data.ndim - 3) + "xspace,yspace,zspace")
         for name in ("image-max", "image-min"):
             file.create_dataset(f"minc-2.0/image/0/{name}", data=0.0)
     return path

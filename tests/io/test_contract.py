@@ -158,6 +158,7 @@ def test_text_under_an_image_name_gets_one_line(name, tmp_path, capfd):
         ("nifti1.nii", "t1", "holds NIfTI data"),
         ("nifti1.nii", "t1.nii.gz", "is not gzip"),
         ("nifti1.nii.gz", "t1.nii", "add .gz"),
+        ("nifti1.nii.gz", "t1.dcm.gz", "unpack it"),
         ("raw.nrrd", "t1.dcm", "holds NRRD data"),
         ("raw.mha", "t1.xyz", "no image format"),
     ],
@@ -202,6 +203,16 @@ def test_a_header_over_the_size_limit_is_refused(name, tmp_path):
     HUGE[name](tmp_path / name)
     with pytest.raises(fcmseg.FcmsegError, match="over the size limit"):
         fcmseg.load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "name", ["nifti1.nii.gz", "raw.nrrd", "zipped_stack.tif", "tiles.tif", "rle"]
+)
+def test_any_character_may_stand_in_a_path(name, tmp_path):
+    folder = tmp_path / "r\u00e9sum\u00e9 #1? [a]! 50%"
+    folder.mkdir()
+    CASES[name].write(folder / name)
+    np.testing.assert_array_equal(fcmseg.load(folder / name).data, CASES[name].data)
 
 
 def test_a_missing_file_is_also_the_built_in_error(tmp_path):

@@ -59,8 +59,17 @@ def test_strays_copies_and_subfolders(tmp_path):
     screenshot, report = slices(series=9)[:2]
     del screenshot.ImagePositionPatient, report.PixelData
     report.SOPClassUID = pydicom.uid.BasicTextSRStorage
-    save(folder, [screenshot, report])
+    cine = enhanced()
+    del cine.PerFrameFunctionalGroupsSequence
+    save(folder, [screenshot, report, cine])
     np.testing.assert_array_equal(fcmseg.load(tmp_path / "disc").data, phantom())
+
+
+def test_compressed_frames_of_an_enhanced_file(tmp_path):
+    data = phantom() - 100
+    for syntax in (pydicom.uid.RLELossless, pydicom.uid.JPEGLSLossless):
+        image = fcmseg.load(save(tmp_path / syntax, [enhanced(data, slopes=[2] * 5)], syntax))
+        np.testing.assert_array_equal(image.data, 2 * data)
 
 
 def test_files_without_a_preamble(tmp_path):

@@ -67,11 +67,13 @@ def test_big_endian_with_nan(tmp_path):
     assert np.argwhere(~image.valid).tolist() == [[1, 2, 3]]
 
 
-@pytest.mark.parametrize("name", ["bold.nii.gz", "bold.mgz", "bold.nrrd", "bold.mha"])
+@pytest.mark.parametrize("name", ["bold.nii.gz", "bold.mgz", "bold.mnc", "bold.nrrd", "bold.mha"])
 def test_time_points_are_refused_until_one_is_picked(name, tmp_path):
     data, path = phantom((9, 7, 5, 3)), tmp_path / name
     if name.endswith("gz"):
         nibabel.save(nibabel.Nifti1Image(data, AFFINE), path)
+    elif name.endswith("mnc"):
+        files.minc2(path, np.moveaxis(data, -1, 0))
     else:
         SimpleITK.WriteImage(SimpleITK.GetImageFromArray(data.T, isVector=False), str(path))
     with pytest.raises(fcmseg.FcmsegError, match=r"3 volumes.*--volume"):
@@ -79,6 +81,12 @@ def test_time_points_are_refused_until_one_is_picked(name, tmp_path):
     with pytest.raises(fcmseg.FcmsegError, match="volumes 1 to 3"):
         fcmseg.load(path, volume=4)
     np.testing.assert_array_equal(fcmseg.load(path, volume=2).data, data[..., 1])
+
+
+def test_half_a_pair_names_the_other_half(tmp_path):
+    files.nifti(tmp_path / "t1.img", kind=nibabel.Nifti1Pair).unlink()
+    with pytest.raises(FileNotFoundError, match=r"t1\.hdr needs .*t1\.img"):
+        fcmseg.load(tmp_path / "t1.hdr")
 
 
 def test_rgb_is_refused_by_name(tmp_path):
@@ -131,6 +139,20 @@ def test_nrrd_and_metaimage_keep_the_grid(name, affine, tmp_path):
     saved = fcmseg.load(tmp_path / name)
     np.testing.assert_array_equal(saved.data, phantom(), strict=True)
     np.testing.assert_allclose(saved.affine, affine, atol=1e-6)
+
+
+def test_nrrd_and_metaimage_are_what_their_specifications_say(tmp_path):
+    grid, voxels = Grid.of_volume(files.SHAPE, AFFINE), phantom().tobytes("F")
+    write_volume(tmp_path / "a.nrrd", phantom(), grid)
+    header, _, packed = (tmp_path / "a.nrrd").read_bytes().partition(b"\n\n")
+    assert gzip.decompress(packed) == voxels
+    for line in (b"left-posterior-superior", b"(1.5,0,0) (0,2,0) (0,0,3)", b"(-20,30,12)"):
+        assert line in header
+    write_volume(tmp_path / "a.mha", phantom(), grid)
+    header, _, packed = (tmp_path / "a.mha").read_bytes().partition(b"= LOCAL\n")
+    assert zlib.decompress(packed) == voxels
+    for line in (b"Offset = -20 30 12", b"ElementSpacing = 1.5 2 3", b"DimSize = 9 7 5"):
+        assert line in header
 
 
 def test_nrrd_in_ras_microns_with_named_segments(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from rasterio.control import GroundControlPoint
 from rasterio.env import get_gdal_config
@@ -14,7 +15,9 @@ from rasterio.rpc import RPC
 from rasterio.transform import Affine, from_origin
 
 import fcmseg
+from fcmseg.io.atomic import staged
 from fcmseg.io.geotiff import RasterWriter
+from fcmseg.io.grid import Grid
 from fcmseg.io.load import as_image
 from fcmseg.io.write import write_volume
 from tests.io import files
@@ -166,6 +169,17 @@ def test_rotation_control_points_and_rpcs_reach_the_output(place, tmp_path):
     assert position("b.tif") == position("a.tif")
 
 
+def test_bands_with_different_control_points_are_not_stacked(tmp_path):
+    moved = [GroundControlPoint(p.row, p.col, p.x + 1, p.y) for p in POINTS]
+    first, second = (
+        raster(tmp_path / name, BAND, transform=None, gcps=points)
+        for name, points in (("a.tif", POINTS), ("b.tif", moved))
+    )
+    assert as_image([first, first]).n_channels == 2
+    with pytest.raises(fcmseg.FcmsegError, match="different control points"):
+        as_image([first, second])
+
+
 @pytest.mark.skipif(not shutil.which("gdalinfo"), reason="gdalinfo is not installed")
 def test_gdalinfo_sees_all_that_a_gis_needs(tmp_path):
     grid = grid_of(tmp_path, (600, 700), files.TRANSFORM, files.UTM)
@@ -192,9 +206,6 @@ def test_gdalinfo_sees_all_that_a_gis_needs(tmp_path):
 @pytest.mark.parametrize("name", ["a.tif", "a.nii.gz", "a.nrrd", "a.mha"])
 def test_a_full_disk_leaves_no_file(name, tmp_path):
     import resource
-
-    from fcmseg.io.atomic import staged
-    from fcmseg.io.grid import Grid
 
     noise = np.random.default_rng(0).integers(0, 255, (600, 600), np.uint8)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -241,6 +252,24 @@ def test_stacks_saved_page_by_page_or_in_colour_with_lzw(tmp_path):
     first, *others = map(PIL.Image.fromarray, colours)
     first.save(tmp_path / "b.tif", save_all=True, append_images=others, compression="tiff_lzw")
     np.testing.assert_array_equal(fcmseg.load(tmp_path / "b.tif").data, colours)
+
+
+@pytest.mark.parametrize(
+    "name", ["AAIGrid.asc", "EHdr.bil", "RRASTER.grd", "RST.rst", "SAGA.sdat", "BMP.bmp", "GIF.gif"]
+)
+def test_other_grids_and_pictures(name, tmp_path):
+    image = fcmseg.load(raster(tmp_path / name, BAND, driver=name.partition(".")[0]))
+    np.testing.assert_array_equal(image.data, BAND)
+
+
+def test_netcdf_variables_are_listed(tmp_path):
+    source = raster(tmp_path / "a.tif", np.array([BAND // n for n in range(1, 13)]))
+    rasterio.shutil.copy(source, tmp_path / "a b.nc", driver="netCDF")
+    with pytest.raises(fcmseg.FcmsegError, match="11: Band11"):
+        fcmseg.load(tmp_path / "a b.nc")
+    image = fcmseg.load(tmp_path / "a b.nc", volume=11)
+    np.testing.assert_array_equal(image.data, BAND // 11)
+    assert image.grid.transform == files.TRANSFORM
 
 
 def test_the_pages_of_a_geotiff_are_listed(tmp_path):

@@ -1,17 +1,19 @@
 """A file's header as a list of frames, so that classic and enhanced files take one path."""
 
+import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-import pydicom
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.uid import UID
 
-from fcmseg.errors import InputError
 from fcmseg.io.refusals import check_size, damaged, reading
 
 PIXEL_FORMAT = (
@@ -43,7 +45,9 @@ _KEYWORDS = (
     *("SegmentSequence", "SegmentationType", "MaximumFractionalValue"),
     *("PatientName", "PatientID"),  # only to keep them out of messages
 )
-_TAGS = [Tag(keyword) for keyword in _KEYWORDS]
+_TAGS: list[Any] = [Tag(keyword) for keyword in _KEYWORDS]
+_IMAGE_GROUP = 0x0028  # the last group of tags that a classic slice needs
+_ELEMENT_BYTES = 12  # the tag, type and length that stand before a value
 _DEFER_BYTES = 1024  # longer values, the pixels above all, stay on disk until asked for
 
 
@@ -70,8 +74,14 @@ class Frame:
 
 
 def read_header(path: Path) -> Any:
-    with reading(str(path), "DICOM"):
-        header = pydicom.dcmread(path, _DEFER_BYTES, force=True, specific_tags=_TAGS)
+    with reading(str(path), "DICOM"), path.open("rb") as stream:
+        parse = partial(
+            read_partial, stream, defer_size=_DEFER_BYTES, force=True, specific_tags=_TAGS
+        )
+        header = parse(stop_when=lambda tag, *_: tag >> 16 > _IMAGE_GROUP)
+        if not _found_plain_pixels(header, stream):
+            stream.seek(0)
+            header = parse()
     if "TransferSyntaxUID" not in header.file_meta:  # no preamble: pydicom tells from the tags
         implicit, little = header.original_encoding
         syntax = "1.2.840.10008.1.2" + ("" if implicit else ".1" if little else ".2")
@@ -82,17 +92,14 @@ def read_header(path: Path) -> Any:
 def frames_of(path: Path, header: Any) -> list[Frame]:
     """The file's frames. Reports, directories and other files without pixels have none."""
     with reading(str(path), "DICOM"):
-        if not any(keyword in header for keyword in _PIXEL_DATA):
+        if "Rows" not in header or not any(keyword in header for keyword in _PIXEL_DATA):
             _check_is_no_image(path, header)
             return []
         count = frame_count(header)
         check_size(str(path), (count, header.Rows, header.Columns))
         own_groups = header.get("PerFrameFunctionalGroupsSequence") or [None]
-        if len(own_groups) != count:
-            raise InputError(
-                f"{path} has {count} frames without a position for each, as a cine loop or a dose "
-                "grid does; convert it to NIfTI with dcm2niix."
-            )
+        if len(own_groups) != count:  # a cine loop, say: a stray unless it is what was asked for
+            return [Frame(path, 0, header, partial(_look_up, header, []), (), ())]
         shared = header.get("SharedFunctionalGroupsSequence") or []
         return [
             _frame(path, index, header, [group for group in (own, *shared) if group])
@@ -102,6 +109,24 @@ def frames_of(path: Path, header: Any) -> list[Frame]:
 
 def frame_count(header: Any) -> int:
     return int(header.get("NumberOfFrames") or 1)
+
+
+def _found_plain_pixels(header: Any, stream: BinaryIO) -> bool:
+    """Look for a classic slice's pixels at the file's end, and note their place in `header`.
+
+    That skips the makers' private groups, which are often most of a header.
+    """
+    size = math.prod(header.get(key) or 0 for key in ("Rows", "Columns", "BitsAllocated")) // 8
+    start = stream.seek(0, os.SEEK_END) - size
+    if "NumberOfFrames" in header or not size or start < _ELEMENT_BYTES:
+        return False
+    stream.seek(start - _ELEMENT_BYTES)
+    tag, length = b"\xe0\x7f\x10\x00", size.to_bytes(4, "little")
+    forms = tuple(tag + kind + length for kind in (b"", b"OW\0\0", b"OB\0\0"))
+    if not stream.read(_ELEMENT_BYTES).endswith(forms):
+        return False
+    header["PixelData"] = RawDataElement(Tag("PixelData"), "OW", size, None, start, False, True)
+    return True
 
 
 def _frame(path: Path, index: int, header: Any, groups: list[Any]) -> Frame:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fcmseg.errors import InputError
-from fcmseg.io.dicom.frames import Frame
+from fcmseg.io.dicom.frames import Frame, frame_count
 from fcmseg.io.dicom.stacks import places
 from fcmseg.io.grid import Grid
 from fcmseg.io.refusals import check_size
@@ -21,8 +21,11 @@ def stacked(frames: list[Frame], name: str) -> tuple[list[Frame], Grid]:
     _check_alike(frames, name)
     first = frames[0]
     if not first.is_placed:
-        if len(frames) > 1:
-            raise InputError(f"{name} has no slice positions; export the original series.")
+        if len(frames) > 1 or frame_count(first.header) > 1:
+            raise InputError(
+                f"{name} has frames without a position for each, as a cine loop or a dose grid "
+                "does; convert it to NIfTI with dcm2niix."
+            )
         return frames, Grid((first.header.Columns, first.header.Rows), "volume", _LPS_TO_RAS)
     if len(places(frames)) < len(frames):
         raise InputError(
