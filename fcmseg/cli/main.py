@@ -1,5 +1,6 @@
 """The `fcmseg` command: its subcommands, and how failures become exit codes."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -24,8 +25,13 @@ for _name in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 when done, 1 when the work failed and 2 for wrong usage."""
+    # Our matrix products are small, and idle BLAS threads spin on the cores that kernels need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
+    except BrokenPipeError:  # the reader has seen enough, as `| head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (CycloptsError, FcmsegError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, CycloptsError | OptionError) else 1

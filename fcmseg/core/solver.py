@@ -111,10 +111,11 @@ class _Anderson:
         self._moves.append(end - last[0])
         self._changes.append(residual - last[1])
         changes = np.array(self._changes)
-        gram = changes @ changes.T
+        gram = np.einsum("ip,jp->ij", changes, changes)  # BLAS would wake threads that then spin
         gram.flat[:: len(gram) + 1] *= 1 + 1e-8
         gram.flat[:: len(gram) + 1] += 1e-30  # two equal residuals must not make it singular
-        leap = -np.linalg.solve(gram, changes @ residual) @ np.array(self._moves)
-        if (residual + leap) @ residual <= 0:
+        mix = np.linalg.solve(gram, np.einsum("ip,p->i", changes, residual))
+        leap = -np.einsum("i,ip->p", mix, self._moves)
+        if np.einsum("p,p", residual + leap, residual) <= 0:
             leap = -leap  # against the plain step lies a saddle; away from it, the objective falls
         return replace(after, centers=((end + leap) * self._scale).reshape(after.centers.shape))
