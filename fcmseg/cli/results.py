@@ -28,10 +28,13 @@ class Saving:
         of the source series. Rasters are always GeoTIFF.
     uncertainty
         Also write a map of how nearly the two likeliest classes tie.
+    float32
+        Write a raster's probabilities as float32, rather than as bytes from 0 to 250.
     """
 
     format: Literal["nii.gz", "nii", "nrrd", "mha", "dicom-seg"] | None = None
     uncertainty: bool = False
+    float32: bool = False
 
     def keywords(self) -> dict[str, Any]:
         """The same, for `Segmentation.save`."""

@@ -1,7 +1,7 @@
 """The classes of a result, and its maps in one window."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,26 +24,32 @@ class Class:
     def numbered(cls, code: int, name: str | None = None) -> "Class":
         return cls(code, str(code), name or f"class {code}")
 
+    def renamed(self, name: str | None) -> "Class":
+        return replace(self, name=name or self.name)
+
 
 class Maps(NamedTuple):
     """Both are 0 outside the mask and where there is no data."""
 
     probabilities: np.ndarray  # float32, (classes, *window)
     labels: np.ndarray  # class codes, (*window)
-    values: np.ndarray | None = None  # the image's own, where passing them on saves a second read
+    values: np.ndarray | None = None  # what a scene's picture shows, which saves a second read
 
 
 MapSource = Callable[[Window], Maps]
 
 
-def held(probabilities: np.ndarray, labels: np.ndarray) -> MapSource:
+def held(
+    probabilities: np.ndarray, labels: np.ndarray, values: np.ndarray | None = None
+) -> MapSource:
     """The source of maps that are already in memory."""
-    return partial(_cut, probabilities, labels)
+    return partial(_cut, Maps(probabilities, labels, values))
 
 
 def label_dtype(classes: Sequence[Class]) -> np.dtype:
     return np.min_scalar_type(max(one.code for one in classes))
 
 
-def _cut(probabilities: np.ndarray, labels: np.ndarray, window: Window) -> Maps:
-    return Maps(probabilities[:, *window], labels[window])
+def _cut(maps: Maps, window: Window) -> Maps:
+    values = None if maps.values is None else maps.values[:, *window]
+    return Maps(maps.probabilities[:, *window], maps.labels[window], values)

@@ -21,7 +21,9 @@ def draw(result: Segmentation, overview: Overview | None) -> bytes:
         return draw_scene(
             *(layer[..., rows, :] for layer in layers),
             summary=summary,
+            shown=overview.band_names,
             centers=result.centers,
+            wavelengths=image.wavelengths,
             band_names=image.channel_names,
             aspect=height / width,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import platform
 import sys
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +46,8 @@ class Segmentation:
     model
         What labels another image the same way; `segment` takes it as `model=`.
     details
-        The job's own part of `record()`: its settings, convergence and so on.
+        The job's own part of `record()`: its settings, convergence and so on. A function
+        stands for a value that is known only once the image has been read.
     extras
         Further maps to save, by the end of their file names.
     """
@@ -65,6 +66,7 @@ class Segmentation:
     inputs: Sequence[Path] = ()  # files besides the image's that saving must not replace
     notes: Sequence[str] = ()  # lines for the picture
     soft_sizes: bool = False  # sizes are sums of the maps, not counts of the labels
+    shown: Mapping[int, str] | None = None  # channels of `Maps.values` for a scene's composite
     focus: int | None = None  # the label that the picture's planes pass through
 
     _totals: np.ndarray | None = field(default=None, init=False)
@@ -91,9 +93,10 @@ class Segmentation:
         def keep(window: Window) -> None:
             probabilities[:, *window], self.labels[window], _ = self.maps(window)
 
-        for _ in track(stream_map(keep, self.windows), "Labelling", len(self.windows)):
+        for _ in self._each(keep, self.windows):
             pass
-        self.maps = held(probabilities, self.labels)
+        if not self.shown:  # else only `maps` has what the picture shows
+            self.maps = held(probabilities, self.labels)
         return probabilities
 
     @property
@@ -131,8 +134,7 @@ class Segmentation:
         if len(self.windows) <= 1:
             self._held()
         windows, grid = self.windows or [whole(self.image.shape)], self.image.grid
-        bands = composite_bands(self.centers, self.image.n_channels)
-        overview = Overview(grid.shape, bands) if self.is_scene else None
+        overview = Overview(grid.shape, self.shown or self._composite()) if self.is_scene else None
 
         def work(window: Window) -> tuple[Window, Any, np.ndarray]:
             maps = self.maps(window)
@@ -143,7 +145,7 @@ class Segmentation:
             return window, convert(maps), totals
 
         totals = np.zeros((len(self.classes), 2))
-        for window, converted, part in track(stream_map(work, windows), "Labelling", len(windows)):
+        for window, converted, part in self._each(work, windows):
             totals += part
             yield window, converted
         self._totals, self._overview = totals, overview
@@ -171,7 +173,7 @@ class Segmentation:
                 for one, color, size in zip(self.classes, self.colors, sizes.values(), strict=True)
             ],
             "centers": None if self.centers is None else self.centers.tolist(),
-            **self.details,
+            **{key: value() if callable(value) else value for key, value in self.details.items()},
             "scores": None if self.scores is None else self.scores.to_dict(),
             "warnings": list(self.warnings),
         }
@@ -220,9 +222,19 @@ class Segmentation:
             return f"{amount:,.0f}"
         return f"{amount:,.1f}" if amount >= 10 else f"{amount:.3g}"
 
+    def _each(self, work: Callable[[Window], Any], windows: Sequence[Window]) -> Iterable[Any]:
+        # A volume's slabs are large and use the threads inside, so they go one at a time.
+        results = stream_map(work, windows) if self.is_scene else map(work, windows)
+        return track(results, "Labelling", len(windows))
+
+    def _composite(self) -> dict[int, str]:
+        image = self.image
+        bands = composite_bands(self.centers, image.channel_names, image.wavelengths)
+        return {band: image.channel_names[band] for band in bands}
+
     def _held(self) -> Maps:
         maps = self.maps(whole(self.image.shape))
-        self.maps = held(maps.probabilities, maps.labels)
+        self.maps = held(*maps)
         return maps
 
     def _surveyed(self) -> np.ndarray:

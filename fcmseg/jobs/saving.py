@@ -150,7 +150,8 @@ def _stream_scene(result: Segmentation, request: Request, paths: list[Path]) -> 
     as_bytes: dict[str, Any] = {"dtype": np.dtype(np.uint8), "nodata": _NO_DATA, "scale": 1 / _FULL}
     storage = as_floats if request.float32 else as_bytes
     layouts = [
-        {"count": 1, "dtype": label_dtype(result.classes), "nodata": 0, "colormap": colormap},
+        {"count": 1, "dtype": label_dtype(result.classes), "nodata": 0, "colormap": colormap}
+        | {"label_names": result.names},
         {"count": len(names), "names": names, **storage},
         {"count": 1, "names": ["uncertainty"], **storage},
     ]

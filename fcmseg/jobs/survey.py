@@ -1,6 +1,6 @@
 """What is noted while the windows go by: the size of each class, and a scene's overview."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -61,8 +61,9 @@ def as_sizes(totals: np.ndarray) -> list[Size]:
 class Overview:
     """Every n-th pixel of a scene's composite, labels and uncertainty."""
 
-    def __init__(self, shape: Sequence[int], bands: list[int]) -> None:
-        self._step, self._bands = -(-max(shape) // _OVERVIEW), bands
+    def __init__(self, shape: Sequence[int], bands: Mapping[int, str]) -> None:
+        self._step, self._bands = -(-max(shape) // _OVERVIEW), list(bands)
+        self.band_names = list(bands.values())
         small = [-(-length // self._step) for length in shape]
         self.composite = np.zeros((len(bands), *small))
         self.labels = np.zeros(small, np.uint16)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from fcmseg.report import sheet as paper
-from fcmseg.report.colors import composite_bands
 from fcmseg.report.sheet import HEADER, MARGIN, Sheet, Summary
 
 PANEL = 640  # pixels along the longest side of the scene
@@ -20,24 +19,26 @@ def draw_scene(
     uncertainty: np.ndarray,
     *,
     summary: Summary,
+    shown: Sequence[str],
     centers: np.ndarray | None,
     band_names: Sequence[str],
+    wavelengths: Sequence[float] | None = None,
     aspect: float = 1.0,
 ) -> bytes:
     """A PNG from overviews of the scene, each with its first row at the top.
 
-    `composite` has the `composite_bands` first; `aspect` is a pixel's height over its width.
+    `composite` has the bands `shown` first; `aspect` is a pixel's height over its width.
     """
     extent = np.array([labels.shape[1], labels.shape[0] * aspect])
     width, height = np.maximum(np.rint(extent * PANEL / extent.max()), 1).astype(int).tolist()
     lower = max(height, _SPECTRA_HEIGHT)
     sheet = Sheet(2 * (MARGIN + PANEL) + MARGIN, height + _GAP + lower + MARGIN, summary)
 
-    shown = ", ".join(band_names[band] for band in composite_bands(centers, len(band_names)))
+    bands = paper.shortened(", ".join(shown), 64)
     second_column, second_row = 2 * MARGIN + PANEL, HEADER + height + _GAP
     doubt = paper.HEAT[paper.to_bytes(uncertainty)]
     for left, top, title, pixels in (
-        (MARGIN, HEADER, f"image ({paper.shortened(shown, 64)})", _stretched(composite, labels)),
+        (MARGIN, HEADER, f"image ({bands})", _stretched(composite, labels)),
         (second_column, HEADER, "classes", summary.paint(labels)),
         (MARGIN, second_row, "uncertainty (black: sure; pale: two classes tie)", doubt),
     ):
@@ -46,7 +47,7 @@ def draw_scene(
     if centers is not None:
         sheet.write(second_column + PANEL / 2, second_row - 14, "class centres", ha="center")
         box = (second_column + 64, second_row, PANEL - 72, lower - 56)
-        _spectra(sheet, box, centers, band_names, summary.colors)
+        _spectra(sheet, box, centers, band_names, wavelengths, summary.colors)
     return sheet.png()
 
 
@@ -61,13 +62,14 @@ def _spectra(
     box: tuple[int, int, int, int],
     centers: np.ndarray,
     band_names: Sequence[str],
+    wavelengths: Sequence[float] | None,
     colors: Sequence[str],
 ) -> None:
     left, top, width, height = box
     place = np.array([left, sheet.height - top - height, width, height])
     axes = sheet.figure.add_axes(tuple(place / (2 * [sheet.width, sheet.height])), facecolor="none")
-    bands = np.arange(1, len(band_names) + 1)
-    few = len(bands) <= _MOST_NAMED_BANDS
+    few = len(band_names) <= _MOST_NAMED_BANDS
+    bands = np.arange(1, len(band_names) + 1) if few or not wavelengths else wavelengths
     for center, color in zip(centers, colors, strict=False):  # a noise class has no centre
         axes.plot(bands, center, color=color, marker="o" if few else None, markersize=5)
     if few:
@@ -75,7 +77,7 @@ def _spectra(
         slant = 30 if sum(map(len, names)) > 48 else 0
         axes.set_xticks(bands, names, parse_math=False, rotation=slant)
     else:
-        axes.set_xlabel("band", color=paper.FAINT_INK)
+        axes.set_xlabel("wavelength, nm" if wavelengths else "band", color=paper.FAINT_INK)
     axes.tick_params(colors=paper.FAINT_INK, labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(paper.FAINT_INK)

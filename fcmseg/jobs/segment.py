@@ -1,0 +1,373 @@
+"""Segmenting any image: a volume, a picture or a whole satellite scene."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from fcmseg.core.backends import Device
+from fcmseg.core.model import Distance
+from fcmseg.core.projection import Scaling
+from fcmseg.errors import FcmsegWarning, InputError, OptionError
+from fcmseg.io.image import Image
+from fcmseg.io.load import Source, as_image
+from fcmseg.io.polygons import is_vector
+from fcmseg.jobs.result import Segmentation
+from fcmseg.jobs.segmenting import learning, pixels, preparing, reuse, training
+from fcmseg.jobs.segmenting.labeller import Labeller
+from fcmseg.jobs.segmenting.learning import Learned
+from fcmseg.jobs.segmenting.model import ImageModel, open_model, with_noise
+from fcmseg.jobs.segmenting.pixels import TILE, Bands, Mask, MissingCount
+from fcmseg.jobs.segmenting.preparing import Features, Pixels
+from fcmseg.jobs.segmenting.sampling import Sample
+from fcmseg.jobs.segmenting.settings import Settings, check_whole
+from fcmseg.jobs.segmenting.training import Names
+
+_USUAL_CLASSES = 3
+
+log = logging.getLogger("fcmseg")
+
+
+def segment(
+    image: Source,
+    n_clusters: int | Literal["auto"] | None = None,
+    *,
+    m: float | Literal["search"] | None = None,
+    mask: Source = None,
+    plain: bool = False,
+    reference: Source = None,
+    train: Source = None,
+    class_field: str | None = None,
+    class_names: Names | None = None,
+    model: Any = None,
+    adapt: bool | None = None,
+    init: Any = None,
+    bands: Bands | None = None,
+    mask_values: Iterable[int] | None = None,
+    mask_exclude: Iterable[int] | None = None,
+    mask_bits: Iterable[int] | None = None,
+    distance: Distance | None = None,
+    noise: bool = False,
+    mixed: bool = False,
+    scaling: Scaling | None = None,
+    components: int | None = None,
+    smoothing: bool | None = None,
+    neighbourhood: int | None = None,
+    bias: bool | None = None,
+    keep_fill: bool = False,
+    keep_outliers: bool = False,
+    sample: int | Literal["all"] | None = None,
+    window: int = TILE,
+    channel_axis: int | None = None,
+    volume: int | Sequence[int] | None = None,
+    resample: bool = False,
+    random_state: int = 0,
+    device: Device = "cpu",
+) -> Segmentation:
+    """Find classes in an image with fuzzy c-means, and give each pixel its memberships.
+
+    The model is fitted now, on a well-spread sample. Maps are computed when they are asked for,
+    and `save` streams them, so a scene need never be in memory. Settings left at None follow the
+    image; `result.record()["settings"]` shows what was chosen.
+
+    Parameters
+    ----------
+    image
+        A path, an Image, a nibabel image or an array; or a list of them, as channels.
+    n_clusters
+        The number of classes, or "auto" to search for it. 3 if nothing else gives classes.
+    m
+        Near 1 the maps are almost binary; larger values flatten them. "search" tries several.
+    mask
+        The pixels to segment: an image, or GeoJSON polygons.
+    plain
+        The textbook algorithm on every valid pixel in the mask, and nothing more.
+    reference
+        Labels or polygons to score against. Unnamed classes are first matched to its classes.
+    train
+        Labelled pixels (0 for unknown) or GeoJSON polygons, whose classes the result then has.
+    class_field, class_names
+        The polygons' field that holds the class; and names by code, or a JSON file of them.
+    model
+        A `<stem>_model.json` or an earlier result, to label this image with the same classes.
+    adapt
+        True moves the model's centres to this image. False applies it even to data that is far
+        from what it was fitted on, which is otherwise refused.
+    init
+        Centres to start from, (classes, channels) in the image's units. They keep their order.
+    bands
+        The channels to use: names, or numbers from 1, as a list or as text like "2-4,B8".
+    mask_values, mask_exclude, mask_bits
+        For a cloud or quality layer as the mask: the values to keep, the values to leave out,
+        and the bits (from 0) that leave a pixel out.
+    distance
+        "gath-geva" gives each class its own shape and size, "gustafson-kessel" its own shape, and
+        "spectral-angle" ignores brightness. By default the first for multispectral scenes and
+        for `train`, and otherwise "euclidean".
+    noise
+        Add a last class for pixels that are like no other, such as cloud.
+    mixed
+        Treat pixels as mixtures of pure materials; the maps are then their fractions.
+    scaling, components
+        "standard" makes the channels count alike, "noise" weighs them by signal over noise, and
+        "none" keeps their units. `components` keeps that many principal components.
+    smoothing
+        Remove as much noise as there is, keeping edges. By default for volumes and single bands.
+    neighbourhood
+        How many pixels each way have a say in a pixel's class; 0 for none. 2 for scenes.
+    bias
+        Remove a smooth multiplicative field if there is one. By default for volumes.
+    keep_fill, keep_outliers
+        Let a constant that pads the image, or a few extreme pixels, form a class.
+    sample
+        About how many pixels to fit on, or "all".
+    window
+        The side of the tiles in which a scene is labelled. It changes no result.
+    channel_axis, volume, resample
+        The axis of an array that holds channels; which series or time point to read, from 1;
+        and whether to interpolate channels and masks that lie on another grid.
+    device
+        "cuda" runs the passes of the fit on a GPU.
+    """
+    if n_clusters is None and train is None and model is None:
+        n_clusters = _USUAL_CLASSES if init is None else len(init)
+    settings = Settings(
+        n_clusters=n_clusters,
+        m=m,
+        init=init,
+        plain=plain,
+        train=train is not None,
+        model=model is not None,
+        distance=distance,
+        noise=noise,
+        mixed=mixed,
+        scaling=scaling,
+        components=components,
+        smoothing=smoothing,
+        neighbourhood=neighbourhood,
+        bias=bias,
+        keep_fill=keep_fill or plain,
+        keep_outliers=keep_outliers or plain,
+        sample=sample,
+        random_state=random_state,
+        device=device,
+    )
+    settings.check()
+    check_whole("window", window, 16)
+    if adapt is not None and model is None:
+        raise OptionError("adapt needs a model to adapt; give one, or leave adapt out.")
+    if device == "cuda":
+        from fcmseg.core.cuda import require_cuda
+
+        require_cuda()
+
+    source = as_image(
+        image, channel_axis=channel_axis, volume=volume, resample=resample
+    ).in_colour()
+    pixels.check_axes(source)
+    saved = None if model is None else open_model(model)
+    chosen = None if bands is None else pixels.band_indices(source, bands)
+    chosen = reuse.bands_for(saved, source, chosen) if saved else chosen
+    image = pixels.with_bands(source, chosen)
+    names = training.open_names(class_names)
+    area = pixels.open_mask(mask, image, mask_values, mask_exclude, mask_bits, resample=resample)
+    labels = _open_labels(train, image, "the training labels", resample, class_field, names)
+    known = saved.names if saved and saved.trained else labels.label_names if labels else {}
+    truth = _open_reference(reference, image, resample, class_field, {**known, **names})
+
+    missing = MissingCount(image)
+    features, learned, settings = _learn(
+        pixels.narrowed(image, missing.note), area, labels, names, saved, adapt, settings
+    )
+    learned = replace(learned, classes=[c.renamed(names.get(c.code)) for c in learned.classes])
+    fitted = _model(source, chosen, features, learned, settings, saved, bool(adapt))
+    result = _result(image, fitted, features, learned, settings, missing, window)
+    layers = [layer for layer in (area and area.layer, labels, truth) if layer]
+    files = [Path(file) for file in (model, class_names) if isinstance(file, str | Path)]
+    result.inputs = [*files, *(path for layer in layers for path in layer.paths)]
+    if truth:
+        from fcmseg.jobs.score import score
+
+        named = result.names if fitted.trained else None
+        result.scores = score(result.labels, truth, match=not fitted.trained, names=named)
+    return result
+
+
+def _open_labels(
+    source: Source,
+    image: Image,
+    role: str,
+    resample: bool,
+    field: str | None,
+    names: dict[int, str],
+) -> Image | None:
+    if source is None:
+        return None
+    known = {name: code for code, name in names.items()}
+    return pixels.open_layer(source, image, role, resample, classes=True, field=field, known=known)
+
+
+def _open_reference(
+    source: Source, image: Image, resample: bool, field: str | None, names: dict[int, str]
+) -> Image | None:
+    if source is None or is_vector(source):
+        return _open_labels(source, image, "the reference", resample, field, names)
+    from fcmseg.jobs.score import open_reference
+
+    return open_reference(source, image, resample=resample)
+
+
+def _learn(
+    image: Image,
+    mask: Mask | None,
+    labels: Image | None,
+    names: dict[int, str],
+    saved: ImageModel | None,
+    adapt: bool | None,
+    settings: Settings,
+) -> tuple[Features, Learned, Settings]:
+    if settings.plain:
+        return _learn_plainly(
+            image, mask, settings.for_image(image, structured=False, signed=False)
+        )
+    keep_fill = settings.keep_fill or bool(saved and saved.keep_fill)
+    chosen = preparing.choose_pixels(image, mask, settings, keep_fill=keep_fill)
+    if saved:
+        settings = reuse.settings_of(saved, settings)
+        return *reuse.reuse(saved, chosen, settings, adapt), settings
+    if (
+        labels
+        and chosen.fill
+        and training.labels_the_fill(labels, preparing.masked(image, mask), chosen)
+    ):
+        chosen = preparing.choose_pixels(image, mask, settings, keep_fill=True)
+    if isinstance(settings.n_clusters, int | np.integer):
+        _check_distinct(chosen, int(settings.n_clusters))
+    features, settings = preparing.learn_features(chosen, settings)
+    if labels:
+        return features, training.train(labels, names, features, settings), settings
+    return features, learning.cluster(features, settings), settings
+
+
+def _learn_plainly(
+    image: Image, mask: Mask | None, settings: Settings
+) -> tuple[Features, Learned, Settings]:
+    every = None
+    if settings.sample == "all" and learning.fits_in_memory(image, settings):
+        inside = preparing.masked(image, mask)
+        if len(pixels.cells_of(image)) == 1:
+            inside.data  # noqa: B018 - an Image keeps what this reads, and labelling needs it again
+        every = learning.gather(inside)
+        preparing.check_some(every, image, mask)
+        chosen = Pixels(inside, Sample.of(every.T), keep_fill=True)
+    else:
+        chosen = preparing.choose_pixels(image, mask, settings, keep_fill=True)
+    features = preparing.make_features(chosen, None, None, settings.random_state)
+    try:
+        return features, learning.cluster(features, settings, every), settings
+    except InputError as error:
+        raise InputError(f"{image.name}: {error}") from None
+
+
+def _check_distinct(chosen: Pixels, n_clusters: int) -> None:
+    count = preparing.count_distinct(chosen.sample.values, n_clusters)
+    if count < n_clusters:
+        where = "" if chosen.sample.rate >= 1 else " in a sample of it (--sample N takes more)"
+        raise InputError(
+            f"{chosen.image.name} has {count} distinct value{'s' * (count != 1)}{where}, fewer "
+            f"than the {n_clusters} clusters asked for; ask for fewer, or check the image and mask."
+        )
+
+
+def _model(
+    source: Image,
+    bands: tuple[int, ...] | None,
+    features: Features,
+    learned: Learned,
+    settings: Settings,
+    saved: ImageModel | None,
+    adapted: bool,
+) -> ImageModel:
+    unchanged = saved if saved and not adapted else None
+    return ImageModel(
+        channels=source.channel_names,
+        bands=bands,
+        projection=features.projection,
+        clusters=learned.clusters,
+        mixed=settings.mixed,
+        trained=saved.trained if saved else settings.train,
+        classes=with_noise(list(learned.classes), learned.clusters),
+        centers=learned.centers,
+        smoothing=features.noise,
+        neighbourhood=settings.neighbourhood or 0,
+        bias=bool(settings.bias),
+        keep_fill=features.pixels.keep_fill,
+        quantiles=unchanged.quantiles if unchanged else learning.quantiles(features),
+        reach=unchanged.reach if unchanged else learning.reach(learned.clusters, features),
+    )
+
+
+def _result(
+    image: Image,
+    model: ImageModel,
+    features: Features,
+    learned: Learned,
+    settings: Settings,
+    missing: MissingCount,
+    window: int,
+) -> Segmentation:
+    labeller = Labeller(model, features.rough, features.smooth, window)
+    notes = _notes(features, learned)
+    for note in notes:
+        log.info("%s", note)
+    for doubt in learned.doubts:
+        warnings.warn(doubt, FcmsegWarning, stacklevel=3)
+    used = {"n_clusters": len(model.centers), "m": model.clusters.m, "bands": image.channel_names}
+    projected = features.projection is not None and features.projection.axes is not None
+    return Segmentation(
+        image=image,
+        classes=model.classes,
+        maps=labeller,
+        windows=labeller.windows,
+        job="segment",
+        centers=model.centers,
+        model=model,
+        soft_sizes=model.mixed,
+        shown=dict(enumerate(features.rough.channel_names[:3])) if projected else None,
+        warnings=[*learned.warnings, *learned.doubts],
+        notes=notes,
+        details={
+            "settings": settings.to_dict() | used,
+            **learned.details,
+            "no_data": missing,
+            "fill": features.pixels.fill,
+            "outlier_share": float(1 - features.typical.mean()),
+            "bias_field": features.field and features.field.to_dict(),
+            "devices": {"prepare": "cpu", "start": "cpu", "fit": learned.device, "label": "cpu"},
+        },
+    )
+
+
+def _notes(features: Features, learned: Learned) -> list[str]:
+    notes = []
+    if fill := features.pixels.fill:
+        value = pixels.listed(list(dict.fromkeys(f"{part:g}" for part in fill["value"])), 6)
+        notes.append(
+            f"A constant fill of {value} touches the border; its {fill['count']:,} pixels are "
+            "background, with label 0 (--keep-fill makes them a class)."
+        )
+    if share := 1 - features.typical.mean():
+        notes.append(
+            f"{100 * share:.2g} % of the pixels have extreme values; they are labelled, but do "
+            "not shape the classes (--keep-outliers lets them)."
+        )
+    if selection := learned.details.get("selection"):
+        notes.append(
+            f"Chose {selection['n_clusters']} classes at m = {selection['m']:g}: "
+            f"{selection['reason']}."
+        )
+    return notes

@@ -1,0 +1,119 @@
+"""Applying a saved model to another image, once it is clear that the image suits it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fcmseg.core.projection import identity
+from fcmseg.errors import InputError
+from fcmseg.io.image import Image, numbered
+from fcmseg.jobs.segmenting import learning
+from fcmseg.jobs.segmenting.learning import Learned
+from fcmseg.jobs.segmenting.model import ImageModel
+from fcmseg.jobs.segmenting.pixels import listed, plain_name
+from fcmseg.jobs.segmenting.preparing import Features, Pixels, make_features, with_smoothing
+from fcmseg.jobs.segmenting.settings import Settings
+
+# Shares of the pixels that lie beyond the reach of every class. Of the fitted image, 1 % do.
+_DOUBTFUL, _FOREIGN = 0.1, 0.25
+_FOREIGN_WITH_NOISE = 0.6  # a noise class is there to take such pixels, but not most of them
+_SHRUNKEN = 100  # times smaller than the model's, values are in other units and not just dark
+
+
+def bands_for(
+    model: ImageModel, image: Image, chosen: tuple[int, ...] | None
+) -> tuple[int, ...] | None:
+    """The bands of `image` that the model needs. The user's own choice vouches for their names."""
+    needed = [model.channels[band] for band in model.bands or range(len(model.channels))]
+    bands = chosen or (model.bands if image.n_channels == len(model.channels) else None)
+    offered = [image.channel_names[band] for band in bands or range(image.n_channels)]
+    named = not chosen and all(n != numbered(len(n)) for n in (model.channels, image.channel_names))
+    if len(offered) != len(needed) or (
+        named and list(map(plain_name, offered)) != list(map(plain_name, needed))
+    ):
+        raise InputError(
+            f"the model needs {len(needed)} bands ({listed(needed)}) but {image.name} gives "
+            f"{len(offered)} ({listed(offered)}); pick the same ones, in order, with --bands."
+        )
+    return bands
+
+
+def reuse(
+    model: ImageModel, pixels: Pixels, settings: Settings, adapt: bool | None
+) -> tuple[Features, Learned]:
+    """With `adapt` None, an image that does not suit the model is refused; with False, labelled."""
+    n_clusters = len(model.centers)
+    projection = model.projection
+    if adapt:
+        projection = (projection or identity(pixels.image.n_channels)).following(
+            *_matching_line(model, pixels)
+        )
+    features = make_features(
+        pixels, projection, n_clusters * bool(settings.bias), settings.random_state
+    )
+    remeasure = adapt and model.smoothing is not None
+    features = with_smoothing(features, features.sample.noise() if remeasure else model.smoothing)
+    classes = model.classes[:n_clusters]
+    if not adapt:
+        share, doubts = _check_fit(model, features, refuse=adapt is None)
+        details = {"reuse": {"adapted": False, "share_beyond_reach": share}}
+        return features, Learned(model.clusters, classes, model.centers, details, doubts=doubts)
+    if model.trained:  # an unguided fit would take the classes away from what their names say
+        offset, slope = _matching_line(model, pixels)
+        centers = offset + slope * model.centers
+        return features, Learned(model.clusters, classes, centers, {"reuse": {"adapted": True}})
+    found = learning.refit(model.clusters, features, settings, mixed=model.mixed)
+    centers = learning.own_centers(found.model, features, mixed=model.mixed)
+    record = {"reuse": {"adapted": True}, "convergence": learning.convergence(found)}
+    return features, Learned(found.model, classes, centers, record, found.warnings, found.device)
+
+
+def settings_of(model: ImageModel, settings: Settings) -> Settings:
+    """The settings that the model brings, under those that the user may change."""
+    radius, bias = settings.neighbourhood, settings.bias
+    return replace(
+        settings,
+        distance=model.clusters.distance,
+        noise=model.clusters.noise_distance is not None,
+        mixed=model.mixed,
+        smoothing=model.smoothing is not None,
+        neighbourhood=model.neighbourhood if radius is None else radius,
+        bias=model.bias if bias is None else bias,
+    )
+
+
+def _quantiles(pixels: Pixels) -> np.ndarray:
+    return np.percentile(pixels.sample.values.astype(np.float64), (5, 50, 95), axis=1)
+
+
+def _matching_line(model: ImageModel, pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
+    """For each band, the offset and slope that take the model's values to this image's."""
+    before, now = model.quantiles, _quantiles(pixels)
+    was, has = before[2] - before[0], now[2] - now[0]
+    slope = np.divide(has, was, out=np.ones(len(was)), where=(was > 0) & (has > 0))
+    return (now - slope * before).mean(axis=0), slope
+
+
+def _check_fit(model: ImageModel, features: Features, *, refuse: bool) -> tuple[float, list[str]]:
+    owner, distance = learning.nearest_centers(model.clusters, features.sample.values.T)
+    share = float(np.mean(distance > model.reach[owner]))
+    before, now = model.quantiles, _quantiles(features.pixels)
+    angular = model.clusters.distance == "spectral-angle"  # which no change of units affects
+    shrunken = not angular and _SHRUNKEN * np.abs(now).max() < np.abs(before).max()
+    if share < _DOUBTFUL and not shrunken:
+        return share, []
+    band = int(np.argmax(np.abs(now[1] - before[1]) / (np.ptp(before, axis=0) + 1e-300)))
+    image = features.pixels.image
+    finding = (
+        f"{'its values are far smaller' if shrunken else f'{share:.0%} of its pixels fit no class'}"
+        f", and band {image.channel_names[band]} lies from {now[0, band]:.4g} to "
+        f"{now[2, band]:.4g} where the model's lay from {before[0, band]:.4g} to "
+        f"{before[2, band]:.4g}"
+    )
+    limit = _FOREIGN if model.clusters.noise_distance is None else _FOREIGN_WITH_NOISE
+    if refuse and (shrunken or share > limit):
+        raise InputError(
+            f"{image.name} is far from what the model was fitted on: {finding}. Check its units "
+            "and offset and mask any cloud, or pass --adapt to move the centres to it."
+        )
+    return share, [f"The image differs from what the model was fitted on: {finding}."]
