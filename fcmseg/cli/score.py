@@ -195,7 +195,13 @@ def _print(result: Scores | SoftScores | FolderScores, confusion: bool) -> None:
 
 def _print_cases(result: FolderScores) -> None:
     rows = result.rows()
-    titles = {"dice": "Dice", "hd95": "HD95", "assd": "ASSD", "soft_dice": "soft Dice"}
+    unit = "/".join(sorted({row["distance_unit"] for row in rows if "distance_unit" in row}))
+    titles = {
+        "dice": "Dice",
+        "hd95": f"HD95 {unit}",
+        "assd": f"ASSD {unit}",
+        "soft_dice": "soft Dice",
+    }
     shown = [key for key in titles if any(key in row for row in rows)]
 
     def cells(row: dict[str, Any]) -> Iterable[str]:

@@ -100,7 +100,7 @@ def fuse(
     rule = staple or fusion.vote
     overlaps = fusion.expected_overlaps(ballots, rule)
     raters = [Rater(one.name, own) for one, own in zip(images, overlaps, strict=True)]
-    doubts = _doubts(raters, staple, fusion.tied_voxels(ballots, rule))
+    doubts = _doubts(raters, ballots, staple)
     for doubt in doubts:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
 
@@ -193,15 +193,20 @@ def _maps(images: Sequence[Image], rule: fusion.Rule, codes: np.ndarray, window:
     )
 
 
-def _doubts(raters: Sequence[Rater], staple: fusion.Staple | None, ties: int) -> list[str]:
+def _doubts(raters: Sequence[Rater], ballots: Ballots, staple: fusion.Staple | None) -> list[str]:
     doubts = []
     if len(raters) == 2:
         doubts.append("Two raters cannot show which of them is right where they differ.")
     if staple and not staple.converged:
         doubts.append(f"STAPLE had not settled after {staple.n_iter} steps.")
-    if ties:
+    if ties := fusion.tied_voxels(ballots, staple or fusion.vote):
         doubts.append(f"{ties:,} voxels were tied, and got the lowest of their likeliest labels.")
     used = [{label for label, o in rater.labels.items() if o.predicted} for rater in raters]
+    if len(set().union(*used)) == 1 and ballots.votes.all():
+        doubts.append(
+            "No rater votes for background, so the consensus is the union of the masks; "
+            "if they declare 0 as no-data, remove that declaration."
+        )
     for place, rater in enumerate(raters):
         others = set().union(*used[:place], *used[place + 1 :])
         if used[place] and others and not used[place] & others:

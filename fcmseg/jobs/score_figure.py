@@ -28,13 +28,17 @@ def _draw(pair: Pair, scores: Scores) -> bytes:
         names={label: row.name or f"label {label}" for label, row in rows.items()},
         dice={label: row.dice for label, row in rows.items()},
         confusion=scores.confusion,
+        notes=["Clusters were matched to the reference's classes."] * bool(scores.matching)
+        + ["Nothing is shown where the reference has no data."] * bool(scores.unscored),
     )
     if len(grid.shape) == 3:
         return draw_planes(*_gathered(pair, 1), grid.affine, caption, anatomical=grid.placed)
     if len(grid.shape) == 1:
         raise OptionError("a figure needs images with two or three axes; leave it out.")
     cell = -(-max(grid.shape) // PICTURE_SIDE)
-    return draw_picture(*_gathered(pair, cell), grid.spacing, caption)
+    predicted, reference = _gathered(pair, cell)
+    north_up = slice(None, None, -1 if grid.crs and grid.affine[1, 0] > 0 else 1)
+    return draw_picture(predicted[north_up], reference[north_up], grid.spacing, caption)
 
 
 def _gathered(pair: Pair, cell: int) -> tuple[np.ndarray, np.ndarray]:

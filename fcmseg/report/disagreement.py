@@ -38,6 +38,7 @@ class Caption:
     names: Mapping[int, str]
     dice: Mapping[int, float]
     confusion: Confusion
+    notes: Sequence[str]
 
 
 class _View(NamedTuple):
@@ -116,7 +117,7 @@ def _draw(views: Sequence[_View], caption: Caption, notes: list[str]) -> bytes:
         codes=codes,
         colors=class_colors(len(codes)),
         sizes=[f"Dice {caption.dice[code]:.3f}".replace("nan", "undefined") for code in codes],
-        notes=notes,
+        notes=[*caption.notes, *notes],
     )
     pitch = max(_NARROWEST, *(view.size[0] for view in views)) + _GAP
     body = sum(view.size[1] + _GAP for view in views)

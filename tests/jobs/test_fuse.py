@@ -86,6 +86,8 @@ def test_doubtful_panels_are_named():
     mask = TRUTH == 1
     with pytest.warns(FcmsegWarning, match="rater 3 shares no label"):
         fcmseg.fuse([mask, mask, mask * 255])
+    with pytest.warns(FcmsegWarning, match="union of the masks"):
+        fcmseg.fuse([np.ma.masked_equal(rater == 1, 0) for rater in RATERS])
 
 
 @pytest.mark.parametrize(
