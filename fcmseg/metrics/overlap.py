@@ -1,5 +1,6 @@
 """The confusion matrix, and the scores that follow from it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import nan
@@ -100,12 +101,13 @@ class Confusion:
 
     def overlaps(self) -> dict[int, Overlap]:
         """The overlap of each label that either image holds, background aside."""
-        labels, places = np.unique([self.predicted, self.reference], return_inverse=True)
-        shared = self.counts * (self.predicted == self.reference)
-        columns = (places[0], self.counts), (places[1], self.counts), (places[1], shared)
-        sums = np.array([np.bincount(at, counts, labels.size) for at, counts in columns], int)
-        rows = zip(labels.tolist(), sums.T.tolist(), strict=True)
-        return {label: Overlap(*row) for label, row in rows if label}
+        sums: dict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
+        for reference, predicted, count in self.cells():
+            sums[predicted][0] += count
+            sums[reference][1] += count
+            if predicted == reference:
+                sums[reference][2] = count
+        return {label: Overlap(*sums[label]) for label in sorted(sums) if label}
 
     def matrix(self) -> tuple[list[int], np.ndarray]:
         """The labels, and the full matrix with a row for each as the reference has it."""
