@@ -121,7 +121,7 @@ def _terms(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cost of a surface through each voxel, and the gain from its looks and its place."""
     # Thin bone is blurred with the bright tissue beside it, so it is dark only by comparison.
-    beside = np.clip(ndimage.maximum_filter(likeness, 3), 1, max(1, tone.ceiling))
+    beside = np.clip(shapes.box_maximum(likeness, 2, spacing), 1, max(1, tone.ceiling))
     cost = BONE_COST + _ramp(likeness / beside, BONE_LIKENESS, 1) ** 2
     center = (np.argwhere(guess).mean(axis=0) + 0.5) * spacing
     nearness = np.clip((TISSUE_REACH - _distance(center, guess.shape, spacing)) / 30, -0.5, 1)

@@ -59,12 +59,12 @@ def _layered_share(
     offsets = BUNDLE_RADIUS * _spread(RAYS_PER_BUNDLE, values.ndim)
     starts = center * spacing + offsets
     inward = np.arange(REACH, -1, -1)
-    index, in_view = [], np.array(True)
+    index, in_view = [], np.ones((BUNDLES, RAYS_PER_BUNDLE, len(inward)), bool)
     for axis, length in enumerate(values.shape):
         along = starts[:, axis, None] + directions[:, axis, None, None] * inward
         voxel = np.rint(along / spacing[axis]).astype(np.intp)
         index.append(voxel.clip(0, length - 1))
-        in_view = in_view & (voxel == index[-1])
+        in_view &= voxel == index[-1]
     rays = np.where(in_view & valid[*index], levels.heights(values[*index]), 0)
 
     surface = (np.abs(rays) > SKIN_HEIGHT).argmax(axis=-1, keepdims=True)

@@ -36,6 +36,16 @@ def grow(values: np.ndarray) -> np.ndarray:
     return grown
 
 
+def box_maximum(values: np.ndarray, reach: float, spacing: Spacing) -> np.ndarray:
+    """The maximum over a box that extends `reach`, and at least one voxel, each way."""
+    for axis, size in enumerate(spacing):
+        source, values = values, values.copy(order="K")
+        for step in range(1, max(1, round(reach / size)) + 1):
+            for here, there in neighbors(axis, step):
+                np.maximum(values[here], source[there], out=values[here])
+    return values
+
+
 def dilate(mask: np.ndarray, radius: float, spacing: Spacing) -> np.ndarray:
     """All voxels within `radius` of the mask: a separable distance transform, cut off there."""
     squared = ~mask * np.uint8(_RADIUS_STEPS + 1)
