@@ -32,11 +32,12 @@ CORTEX = 3.0  # mm under the mask's surface, where bright patches are cortex, du
 
 
 class Lesions(NamedTuple):
-    """The separate regions labelled as lesion, and their volumes in mL."""
+    """The separate regions labelled as lesion, their volumes in mL, and their mean values."""
 
     number: int
     volume: float
     largest: float
+    center: np.ndarray
 
     def to_dict(self) -> dict[str, float]:
         return {"count": self.number, "volume_ml": self.volume, "largest_ml": self.largest}
@@ -54,7 +55,8 @@ def mark_lesions(
             f"Lesions need a FLAIR image, but {name} is {' and '.join(tissues.contrasts).upper()}; "
             "add a FLAIR, or name it with --contrast."
         )
-    excess = _excess(tissues, fractions[WM], spacing)
+    values = tissues.field.correct(tissues.smoothed)
+    excess = _excess(values, tissues, fractions[WM], spacing)
     belief = _patch_belief(excess, fractions, tissues.mask, spacing)
     near = (belief > 0) & tissues.mask
     belief, shares = belief[near], fractions[:, near]
@@ -67,14 +69,16 @@ def mark_lesions(
     shares *= 1 - lesion
     shares[LESION] = lesion
     fractions[:, near], labels[near] = shares, 1 + shares.argmax(axis=0)
-    return _counted(labels == 1 + LESION, spacing)
+    return _measured(labels == 1 + LESION, values, spacing)
 
 
-def _excess(tissues: Tissues, white: np.ndarray, spacing: Spacing) -> np.ndarray:
+def _excess(
+    values: np.ndarray, tissues: Tissues, white: np.ndarray, spacing: Spacing
+) -> np.ndarray:
     """Normal tissue is at its brightest in grey matter or, on a noisy scan, in white matter."""
     channel = tissues.contrasts.index("flair")
     origin = tissues.field.origin[channel]
-    flair = np.where(tissues.mask, tissues.field.correct(tissues.smoothed)[channel] - origin, 0)
+    flair = np.where(tissues.mask, values[channel] - origin, 0)
     flair = blurred(flair.astype(np.float32), BLUR, spacing)
     brightest = tissues.mixture.levels[GM, channel] - origin
     if (pure := flair[white > 0.5]).size:
@@ -118,8 +122,9 @@ def _means(patches: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(patches, values, count + 1) / np.maximum(sizes, 1)
 
 
-def _counted(lesion: np.ndarray, spacing: Spacing) -> Lesions:
+def _measured(lesion: np.ndarray, values: np.ndarray, spacing: Spacing) -> Lesions:
     """Voxels that touch, even at a corner, are one lesion."""
     pieces, number = ndimage.label(lesion, np.ones((3,) * lesion.ndim))
     volumes = np.bincount(pieces[lesion], minlength=1) * np.prod(spacing) / 1000
-    return Lesions(number, float(volumes.sum()), float(volumes.max()))
+    center = values[:, lesion].mean(axis=1) if number else np.full(len(values), np.nan)
+    return Lesions(number, float(volumes.sum()), float(volumes.max()), center)
