@@ -33,10 +33,10 @@ class Check:
 
 def check_tissues(tissues: Tissues, shares: np.ndarray) -> list[Check]:
     """`shares` are those of CSF, grey and white matter in the brain."""
-    mixture, clustering = tissues.mixture, tissues.clustering
-    separation = min(mixture.separation(GM, WM), mixture.separation(GM, CSF))
+    levels, clustering = tissues.levels, tissues.clustering
+    separation = min(levels.separation(GM, WM), levels.separation(GM, CSF))
     gain_ratio = float(np.exp(np.ptp(tissues.field.limits, axis=1).max()))
-    converged = clustering.settled and clustering.fit.converged
+    converged = clustering.converged
     return [
         *map(_check_share, _SHARES, shares.tolist()),
         Check(

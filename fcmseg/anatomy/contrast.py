@@ -32,7 +32,7 @@ def order_by_contrast(
 ) -> list[int]:
     """The clusters that are CSF, grey and white matter, if the channels have these contrasts."""
     ranks = np.array([np.argsort(RISING[contrast]) for contrast in contrasts]).T
-    scaled = centers / np.where(spread > 0, spread, 1)
+    scaled = centers / spread
     return list(max(permutations(range(3)), key=lambda order: np.vdot(scaled[list(order)], ranks)))
 
 
@@ -57,7 +57,7 @@ def order_by_depth(
     _, second, white = np.argsort(inward)
     if inward[white] - inward[second] < _MIN_LEAD:
         return None
-    distances = np.linalg.norm((centers - centers[white]) / np.where(spread > 0, spread, 1), axis=1)
+    distances = np.linalg.norm((centers - centers[white]) / spread, axis=1)
     return np.argsort(-distances).tolist()
 
 

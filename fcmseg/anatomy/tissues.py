@@ -7,11 +7,13 @@ import numpy as np
 
 from fcmseg.anatomy import contrast as naming
 from fcmseg.anatomy.contrast import Contrast
-from fcmseg.anatomy.mixing import Mixture, Unmixer
+from fcmseg.anatomy.levels import Levels, find_levels
+from fcmseg.anatomy.mixing import Unmixer
 from fcmseg.core.model import Model
 from fcmseg.core.threads import spans, thread_map
 from fcmseg.errors import InputError
-from fcmseg.spatial.bias import BiasField, Clustering, cluster_with_field
+from fcmseg.spatial.bias import Clustering, cluster_with_field
+from fcmseg.spatial.field import BiasField
 from fcmseg.spatial.noise import estimate_noise
 from fcmseg.spatial.sampling import Sample, draw_sample
 from fcmseg.spatial.smoothing import smooth
@@ -35,8 +37,9 @@ class Tissues:
     mask: np.ndarray
     priors: np.ndarray | None
     noise: np.ndarray
+    origin: np.ndarray
     clustering: Clustering
-    mixture: Mixture
+    levels: Levels
     contrasts: tuple[Contrast, ...]
     layout_agrees: bool
 
@@ -46,7 +49,7 @@ class Tissues:
 
     def write_maps(self, fractions: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Fill `fractions`, (3, *shape), and `labels` inside the mask. Returns each map's sum."""
-        unmixer = Unmixer(self.mixture)
+        unmixer = Unmixer(self.levels, self.origin)
 
         def write_slab(rows: slice) -> np.ndarray:
             window, inside = (rows, *whole(self.mask.shape)[1:]), self.mask[rows]
@@ -87,7 +90,7 @@ def fit_tissues(
     sample = draw_sample(smoothed, mask, random_state)
     clustering = cluster_with_field(sample, _start(sample, name), origin, bias=bias)
 
-    centers, spread = clustering.fit.model.centers, sample.values.std(axis=1)
+    centers, spread = clustering.fit.model.centers, sample.spread
     depths = naming.depths_at(sample.indices, mask)
     order = by_depth = naming.order_by_depth(centers, spread, clustering.memberships, depths)
     if contrasts:
@@ -102,16 +105,18 @@ def fit_tissues(
 
     stacked = np.array([sample.values, sample.around, values[:, *sample.indices]])
     own, around, unsmoothed = clustering.field.correct_at(stacked, sample.indices)
-    mixture = Mixture.of(replace(sample, values=own, around=around), unsmoothed, centers[order])
-    contrasts = tuple(contrasts or map(naming.contrast_of, mixture.levels.T))
+    levels = find_levels(
+        replace(sample, values=own, around=around), unsmoothed, centers[order], noise
+    )
+    contrasts = tuple(contrasts or map(naming.contrast_of, levels.values.T))
     agrees = by_depth in (None, order)
-    return Tissues(smoothed, mask, priors, noise, clustering, mixture, contrasts, agrees)
+    return Tissues(smoothed, mask, priors, noise, origin, clustering, levels, contrasts, agrees)
 
 
 def _start(sample: Sample, name: str) -> Model:
     """Centres along the direction in which the channels vary most."""
-    values, spread = sample.values, sample.values.std(axis=1, keepdims=True)
-    scaled = (values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)
+    values = sample.values
+    scaled = (values - values.mean(axis=1, keepdims=True)) / sample.spread[:, None]
     axis = np.linalg.eigh(scaled @ scaled.T)[1][:, -1]
     position = axis * np.sign(axis[np.flatnonzero(axis)[0]]) @ scaled
     order = np.argsort(position)

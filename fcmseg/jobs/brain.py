@@ -110,7 +110,7 @@ def segment_brain(
         classes=TISSUES,
         maps=held(fractions, labels),
         job="brain",
-        centers=tissues.mixture.levels,
+        centers=tissues.levels.values,
         warnings=[check.doubt for check in checks if not check.passed],
         details={"settings": settings, "whole_head": brain.whole_head, **_record(tissues, checks)},
         extras=_extras(scan, brain, crop, tissues if save_bias else None),
@@ -172,7 +172,7 @@ def _record(tissues: Tissues, checks: list[Check]) -> dict[str, Any]:
         "noise": tissues.noise.tolist(),
         "bias_field": tissues.field.to_dict(),
         "convergence": {
-            "converged": clustering.settled and clustering.fit.converged,
+            "converged": clustering.converged,
             "m": clustering.fit.model.m,
             "n_iter": clustering.n_iter,
             "bias_rounds": clustering.rounds,
@@ -182,7 +182,7 @@ def _record(tissues: Tissues, checks: list[Check]) -> dict[str, Any]:
 
 
 def _notes(tissues: Tissues, checks: list[Check]) -> list[str]:
-    brightest = tissues.mixture.levels.max(axis=0) - tissues.field.origin
+    brightest = tissues.levels.values.max(axis=0) - tissues.origin
     channels = zip(tissues.contrasts, tissues.noise / brightest, tissues.field.limits, strict=True)
     findings = [
         f"{contrast.upper()}: noise {noise:.1%}, "

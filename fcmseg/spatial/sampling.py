@@ -21,6 +21,8 @@ class Sample:
         (axes, n).
     values
         (channels, n), with outliers clipped.
+    spread
+        (channels,): their standard deviations, and 1 for a constant channel.
     around
         (channels, n): the mean of each voxel's neighbours.
     roughness
@@ -32,6 +34,7 @@ class Sample:
     shape: tuple[int, ...]
     indices: np.ndarray
     values: np.ndarray
+    spread: np.ndarray
     around: np.ndarray
     roughness: np.ndarray
     interior: np.ndarray
@@ -63,11 +66,12 @@ def draw_sample(values: np.ndarray, valid: np.ndarray, random_state: int = 0) ->
         squares += np.square(difference)
         known += inside
     variance = (squares / known - np.square(total / known)).clip(0)
-    spread = own.var(axis=1, keepdims=True)
-    roughness = np.sqrt(np.divide(variance, spread, np.zeros_like(own), where=spread > 0).sum(0))
+    spread = np.where(high > low, own.std(axis=1, keepdims=True), 1)
+    roughness = np.sqrt((variance / np.square(spread)).sum(axis=0))
     roughness /= max(np.median(roughness), 0.1 * roughness.mean()) or 1
     around = own + total / np.maximum(known - 1, 1)
-    return Sample(valid.shape, np.array(indices), own, around, roughness, known == len(places))
+    interior = known == len(places)
+    return Sample(valid.shape, np.array(indices), own, spread[:, 0], around, roughness, interior)
 
 
 def _draw_indices(valid: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
