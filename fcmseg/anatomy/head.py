@@ -12,7 +12,7 @@ from fcmseg.spatial.resampling import blurred, regridded, resized
 
 TISSUE_LIKENESS = 0.6  # half-way from CSF to grey matter
 MEMBRANE = 2.0  # mm: a ball of this radius fits in a gyrus, but not in dura, nerves or vessels
-REGROWTH = 1.5  # mm: gives back the crowns that the ball rounds off
+REGROWTH = 2.0  # mm: gives back the crowns that the ball rounds off
 LOBE_SHARE = 0.02  # of the largest piece: more than a venous sinus, less than the cerebellum
 SULCUS = 8.0  # mm: gaps that a ball of this radius cannot enter are inside the brain
 FLUID_DEPTH = 3.0  # mm of CSF around the brain; more would take bone, which a T1 shows as dark too
@@ -79,7 +79,8 @@ def _outline(
     bright = likeness > TISSUE_LIKENESS
     tissue = inside[box] & bright & (likeness < FAT * tone.ceiling)
 
-    body = main_pieces(shapes.erode(tissue, MEMBRANE, spacing), tissue, LOBE_SHARE)
+    solid = tissue & (likeness > tone.floor)
+    body = main_pieces(shapes.erode(solid, MEMBRANE, spacing), solid, LOBE_SHARE)
     body = shapes.dilate(body, MEMBRANE + REGROWTH, spacing) & tissue
     brain = shapes.closed(body, SULCUS, spacing)
     fluid = ~bright & tone.brighter_than_bone(even)

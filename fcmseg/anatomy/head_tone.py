@@ -17,6 +17,8 @@ T2_BRIGHTEST = 1.8  # CSF is brighter than this; lesions on a FLAIR seldom are
 FLAIR_DARK, FLAIR_DARK_SHARE = 0.6, 0.015  # CSF is this dark, and at least this common
 CLEAR_OF_BONE = 8.0  # mm inside the outline
 
+SOLID = 0.86  # of the darker tissue: most of a venous sinus is under this
+
 # On a T2, likeness falls from where grey matter ends to just short of pure CSF.
 T2_GREY, T2_FLUID = 1.3, 0.85  # of white matter; of the brightest
 
@@ -71,6 +73,11 @@ class Tone:
     def ceiling(self) -> float:
         """The likeness of the brightest brain tissue. Only fat lies far above it."""
         return {Fluid.DARK: self.brightest, Fluid.BRIGHT: 1.2, Fluid.ALIKE: 1.5}[self.fluid]
+
+    @property
+    def floor(self) -> float:
+        """The likeness that solid tissue exceeds. The level lies between grey and white matter."""
+        return SOLID * (1 - abs(self.white - 1)) if self.fluid is Fluid.DARK else 0.0
 
     def level_on(self, shape: tuple[int, ...]) -> np.ndarray:
         return resized(self.level, shape)

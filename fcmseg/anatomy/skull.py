@@ -77,7 +77,7 @@ def _layered_share(
 
     # Where a ray enters the array in tissue it has met a cut, not a surface.
     visible = np.take_along_axis(in_view, np.maximum(surface - 1, 0), -1).mean(axis=(1, 2)) > 0.5
-    return float(layered[visible].mean()) if visible.any() else 0.0
+    return float(np.count_nonzero(layered & visible) / max(1, int(np.count_nonzero(visible))))
 
 
 def _spread(count: int, ndim: int) -> np.ndarray:
