@@ -59,11 +59,12 @@ def find_levels(
 
 def _pure_values(sample: Sample, unsmoothed: np.ndarray, levels: Levels) -> np.ndarray:
     nearest = levels.nearest(sample.values)
+    shallowness = {tissue: levels.along(sample.around, tissue, GM) for tissue in _CORE}
+    if levels.along(levels.values[[CSF]].T, GM, WM) > 1:  # on FLAIR, past white matter lies CSF
+        shallowness[WM] = sample.roughness
     # A voxel is chosen by its neighbours, so its own unsmoothed value is not biased by the choice.
     pure = {
-        tissue: unsmoothed[
-            :, _lowest(levels.along(sample.around, tissue, GM), nearest == tissue, share)
-        ]
+        tissue: unsmoothed[:, _lowest(shallowness[tissue], nearest == tissue, share)]
         for tissue, share in _CORE.items()
     }
     # The cortex is too thin to have a core, and the deep nuclei are unlike it. But its mixtures

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fcmseg.anatomy import contrast as naming
-from fcmseg.anatomy.contrast import Contrast
+from fcmseg.anatomy.contrast import CSF, Contrast
 from fcmseg.anatomy.levels import Levels, find_levels
 from fcmseg.anatomy.mixing import Unmixer
 from fcmseg.core.model import Model
 from fcmseg.core.threads import spans, thread_map
 from fcmseg.errors import InputError
 from fcmseg.spatial.bias import Clustering, cluster_with_field
+from fcmseg.spatial.blas import serial_blas
 from fcmseg.spatial.field import BiasField
+from fcmseg.spatial.morphology import grow
 from fcmseg.spatial.noise import estimate_noise
 from fcmseg.spatial.sampling import Sample, draw_sample
 from fcmseg.spatial.smoothing import smooth
@@ -47,27 +49,38 @@ class Tissues:
     def field(self) -> BiasField:
         return self.clustering.field
 
+    @serial_blas()
     def write_maps(self, fractions: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Fill `fractions`, (3, *shape), and `labels` inside the mask. Returns each map's sum."""
         unmixer = Unmixer(self.levels, self.origin)
 
         def write_slab(rows: slice) -> np.ndarray:
-            window, inside = (rows, *whole(self.mask.shape)[1:]), self.mask[rows]
-            values = self.field.correct(self.smoothed[:, rows], window)
-            priors = None if self.priors is None else _picked(self.priors[:, rows], inside)
-            found = unmixer.fractions(_picked(values, inside), priors)
-            for target, fraction in zip(fractions, found, strict=True):
-                target[rows][inside] = fraction
-            csf, grey, white = found
-            labels[rows][inside] = np.where(
-                white > np.maximum(csf, grey), np.uint8(3), (grey > csf) + np.uint8(1)
-            )
-            return found.sum(axis=1)
+            return self._write(unmixer, rows, self.mask[rows], fractions, labels)
 
         slabs = spans(len(self.mask), max(1, _SLAB_VOXELS // self.mask[0].size))
-        return np.array(thread_map(write_slab, slabs), np.float64).sum(axis=0)
+        sums = np.array(thread_map(write_slab, slabs), np.float64).sum(axis=0)
+        if set(self.contrasts) == {"flair"}:
+            # Here a mix of CSF and cortex is as bright as white matter: only its place tells.
+            rim = grow(fractions[CSF] > 0.5) & self.mask
+            sums -= fractions[:, rim].sum(axis=1)
+            unmixer = Unmixer(self.levels, self.origin, white=False)
+            sums += self._write(unmixer, slice(0, len(rim)), rim, fractions, labels)
+        return sums
+
+    def _write(
+        self, unmixer: Unmixer, rows: slice, at: np.ndarray, maps: np.ndarray, labels: np.ndarray
+    ) -> np.ndarray:
+        values = self.field.correct(self.smoothed[:, rows], (rows, *whole(self.mask.shape)[1:]))
+        priors = None if self.priors is None else _picked(self.priors[:, rows], at)
+        csf, grey, white = found = unmixer.fractions(_picked(values, at), priors)
+        for target, fraction in zip(maps, found, strict=True):
+            target[rows][at] = fraction
+        inner = white > np.maximum(csf, grey)
+        labels[rows][at] = np.maximum(inner * np.uint8(3), (grey > csf) + np.uint8(1))
+        return found.sum(axis=1)
 
 
+@serial_blas()
 def fit_tissues(
     values: np.ndarray,
     mask: np.ndarray,

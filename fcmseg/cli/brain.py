@@ -20,6 +20,8 @@ class BrainOptions:
     contrast
         One of t1, t2, pd or flair for each image, with commas between. By default it is told
         from the anatomy.
+    lesions
+        Also find white-matter lesions, as label 4. One of the images must be a FLAIR.
     priors
         An atlas's maps of CSF, grey and white matter, registered to the image.
     smoothing
@@ -37,6 +39,7 @@ class BrainOptions:
     """
 
     contrast: str | None = None
+    lesions: bool = False
     priors: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None
     smoothing: Annotated[bool, Parameter(negative="--no-smoothing")] = True
     bias: Annotated[bool, Parameter(negative="--no-bias")] = True

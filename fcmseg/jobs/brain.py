@@ -18,12 +18,13 @@ from fcmseg.io.image import Image
 from fcmseg.io.load import Source
 from fcmseg.io.registration import misaligned_channels
 from fcmseg.jobs import brain_inputs as inputs
-from fcmseg.jobs.brain_inputs import Crop
+from fcmseg.jobs.brain_inputs import Crop, channels_of
 from fcmseg.jobs.maps import Class, held
 from fcmseg.jobs.result import Segmentation
 from fcmseg.spatial.bias import zero_level
 
 TISSUES = (Class(1, "csf", "CSF"), Class(2, "gm", "Grey matter"), Class(3, "wm", "White matter"))
+LESION = Class(4, "lesion", "Lesion")
 
 _log = logging.getLogger("fcmseg")
 
@@ -32,6 +33,7 @@ def segment_brain(
     image: Source,
     mask: Source | None = None,
     contrast: str | Sequence[str] | None = None,
+    lesions: bool = False,
     *,
     reference: Source | None = None,
     priors: Sequence[Source] | None = None,
@@ -57,6 +59,8 @@ def segment_brain(
         The brain with its CSF. By default it is found in the image.
     contrast
         "t1", "t2", "pd" or "flair" for each image. By default it is told from the anatomy.
+    lesions
+        Also find white-matter lesions (4). One of the images must be a FLAIR.
     reference
         Labels to score the result against.
     priors
@@ -77,13 +81,15 @@ def segment_brain(
         raise OptionError(f"The seed must be 0 or more and whole, not {random_state!r}.")
     scan = inputs.open_scan(image, volume=volume, resample=resample, register=register)
     contrasts = inputs.parse_contrasts(contrast, scan)
+    if lesions and contrasts and "flair" not in contrasts:
+        raise OptionError("Lesions need a FLAIR image; add one, and name it in --contrast.")
     given = None if mask is None else inputs.open_mask(mask, scan, resample)
     atlas = [] if priors is None else inputs.open_priors(priors, scan, resample)
     truth = None if reference is None else _open_reference(reference, scan, resample)
 
     brain = Brain(inputs.read_mask(given, scan), False) if given else _find_brain(scan, contrasts)
     crop = Crop.around(brain.mask, scan.grid)
-    values, inside = crop.copy(_channels(scan)), crop.copy(brain.mask)
+    values, inside = crop.copy(channels_of(scan)), crop.copy(brain.mask)
     _check_register(scan, values, inside, crop)
     tissues = fit_tissues(
         values,
@@ -97,35 +103,51 @@ def segment_brain(
         random_state=random_state,
         name=scan.name,
     )
-    fractions = _zeros(len(TISSUES), scan, np.float32)
-    labels = _zeros(1, scan, np.uint8)[0]
-    amounts = tissues.write_maps(crop.view(fractions), crop.view(labels))
-
-    checks = check_tissues(tissues, amounts / amounts.sum())
-    settings = {"contrast": contrasts, "mask": given and given.name}
+    result = _labelled(scan, crop, tissues, lesions)
+    settings = {"contrast": contrasts, "lesions": lesions, "mask": given and given.name}
     settings |= {"priors": [prior.name for prior in atlas], "smoothing": smoothing, "bias": bias}
     settings |= {"resample": resample, "register": register, "seed": int(random_state)}
-    result = Segmentation(
-        image=scan,
-        classes=TISSUES,
-        maps=held(fractions, labels),
-        job="brain",
-        centers=tissues.levels.values,
-        warnings=[check.doubt for check in checks if not check.passed],
-        details={"settings": settings, "whole_head": brain.whole_head, **_record(tissues, checks)},
-        extras=_extras(scan, brain, crop, tissues if save_bias else None),
-        inputs=[path for one in (given, truth, *atlas) if one for path in one.paths],
-        notes=_notes(tissues, checks),
-        soft_sizes=True,
-    )
-    for note in result.notes:
-        _log.debug(note)
+    result.details = {"settings": settings, "whole_head": brain.whole_head, **result.details}
+    result.extras = _extras(scan, brain, crop, tissues if save_bias else None)
+    result.inputs = [path for one in (given, truth, *atlas) if one for path in one.paths]
     for doubt in result.warnings:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
     if truth:
         from fcmseg.jobs.score import score
 
-        result.scores = score(labels, truth, names=result.names)
+        result.scores = score(result.labels, truth, names=result.names)
+    return result
+
+
+def _labelled(scan: Image, crop: Crop, tissues: Tissues, lesions: bool) -> Segmentation:
+    """The maps on the image's grid, and what was found on the way."""
+    classes = (*TISSUES, LESION) if lesions else TISSUES
+    fractions, labels = _zeros(len(classes), scan, np.float32), _zeros(1, scan, np.uint8)[0]
+    amounts = tissues.write_maps(crop.view(fractions[: len(TISSUES)]), crop.view(labels))
+    checks = check_tissues(tissues, amounts / amounts.sum())
+    result = Segmentation(
+        image=scan,
+        classes=classes,
+        maps=held(fractions, labels),
+        job="brain",
+        centers=tissues.levels.values,
+        warnings=[check.doubt for check in checks if not check.passed],
+        details=_record(tissues, checks),
+        notes=[_findings(tissues, checks)],
+        soft_sizes=True,
+    )
+    _log.debug(result.notes[0])
+    if lesions:
+        from fcmseg.anatomy.lesions import mark_lesions
+
+        found = mark_lesions(
+            tissues, crop.view(fractions), crop.view(labels), crop.spacing, scan.name
+        )
+        _log.info("%s", found)
+        result.centers = np.vstack([tissues.levels.values, found.center])
+        result.details["lesions"] = found.to_dict()
+        result.notes = [*result.notes, str(found)]
+        result.focus = LESION.code if found.number else None
     return result
 
 
@@ -135,13 +157,11 @@ def _open_reference(reference: Source, scan: Image, resample: bool) -> Image:
     return open_reference(reference, scan, resample=resample)
 
 
-def _channels(scan: Image) -> np.ndarray:
-    return scan.data[np.newaxis] if scan.n_channels == 1 else np.moveaxis(scan.data, -1, 0)
-
-
 def _find_brain(scan: Image, contrasts: list[Contrast] | None) -> Brain:
     channel = contrasts.index("t1") if contrasts and "t1" in contrasts else 0
-    return find_brain(_channels(scan)[channel], scan.grid.spacing, valid=scan.valid, name=scan.name)
+    return find_brain(
+        channels_of(scan)[channel], scan.grid.spacing, valid=scan.valid, name=scan.name
+    )
 
 
 def _check_register(scan: Image, values: np.ndarray, inside: np.ndarray, crop: Crop) -> None:
@@ -181,7 +201,7 @@ def _record(tissues: Tissues, checks: list[Check]) -> dict[str, Any]:
     }
 
 
-def _notes(tissues: Tissues, checks: list[Check]) -> list[str]:
+def _findings(tissues: Tissues, checks: list[Check]) -> str:
     brightest = tissues.levels.values.max(axis=0) - tissues.origin
     channels = zip(tissues.contrasts, tissues.noise / brightest, tissues.field.limits, strict=True)
     findings = [
@@ -190,7 +210,7 @@ def _notes(tissues: Tissues, checks: list[Check]) -> list[str]:
         for contrast, noise, gain in channels
     ]
     passed = sum(check.passed for check in checks)
-    return ["  ".join([*findings, f"{passed} of {len(checks)} plausibility checks passed."])]
+    return "  ".join([*findings, f"{passed} of {len(checks)} plausibility checks passed."])
 
 
 def _extras(
@@ -205,7 +225,7 @@ def _extras(
     field, inside = tissues.field, tissues.mask
 
     def placed(channel: int, corrected: bool) -> np.ndarray:
-        found = field.correct(crop.view(_channels(scan))) if corrected else field.gain()
+        found = field.correct(crop.view(channels_of(scan))) if corrected else field.gain()
         whole = np.full(scan.shape, 0 if corrected else 1, np.float32, order="F")
         np.copyto(crop.view(whole), found[channel], where=inside)
         return whole

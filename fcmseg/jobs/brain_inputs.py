@@ -1,5 +1,6 @@
 """Opening what `segment_brain` is given, and cutting the brain out of it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -15,6 +16,11 @@ from fcmseg.io.labels import as_mask
 from fcmseg.io.load import Source, as_image
 from fcmseg.io.registration import align_rigidly
 from fcmseg.spatial.morphology import bounding_box
+
+_log = logging.getLogger("fcmseg")
+
+# A mask that holds this share of zeros reaches past a stripped brain. Fewer are dark CSF.
+_BLANK_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,11 @@ def open_scan(
     return as_image(images[:1] + [align_rigidly(image, images[0]) for image in images[1:]])
 
 
+def channels_of(image: Image) -> np.ndarray:
+    """(channels, *shape), read once."""
+    return image.data[np.newaxis] if image.n_channels == 1 else np.moveaxis(image.data, -1, 0)
+
+
 def parse_contrasts(contrast: str | Sequence[str] | None, image: Image) -> list[Contrast] | None:
     if contrast is None:
         return None
@@ -87,8 +98,14 @@ def open_mask(source: Source, image: Image, resample: bool) -> Image:
 
 
 def read_mask(mask: Image, image: Image) -> np.ndarray:
-    """The voxels of `mask` where `image` has data."""
+    """The voxels of `mask` where `image` has data, which a stripped image's background is not."""
     inside = as_mask(mask) & image.valid
+    for channel in channels_of(image):
+        blank = inside & (channel == 0)
+        many = np.count_nonzero(blank) > _BLANK_SHARE * np.count_nonzero(inside)
+        if many and not channel[image.valid & ~inside].any():
+            _log.info("Left out %d voxels of %s, where the image is 0.", blank.sum(), mask.name)
+            inside &= ~blank
     if not inside.any():
         raise InputError(f"{mask.name} is empty where {image.name} has data; check the mask.")
     return inside

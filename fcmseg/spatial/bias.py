@@ -18,6 +18,7 @@ from fcmseg.core.model import Model
 from fcmseg.core.progress import shown_by
 from fcmseg.core.solver import Fit, solve
 from fcmseg.core.sums import MemorySource
+from fcmseg.spatial.blas import serial_blas
 from fcmseg.spatial.field import BiasField, design_matrix, terms_for
 from fcmseg.spatial.sampling import Sample, draw_sample
 
@@ -33,7 +34,7 @@ _MIN_VOXELS = 1000  # with fewer, 19 coefficients would follow the noise
 
 # An edge voxel's weight in the clustering, against about 1 for a pure one. With less, a class made
 # of thin sheets loses its cluster; with more, mixtures gain one.
-_EDGE_WEIGHT = 0.2
+_EDGE_WEIGHT = 0.3
 
 _MAX_ROUNDS = 30
 _SETTLED = 1e-3  # root mean square change of log gain in a round
@@ -53,6 +54,7 @@ class Clustering:
     converged: bool
 
 
+@serial_blas()
 def estimate_bias(
     values: np.ndarray, valid: np.ndarray, n_clusters: int, *, random_state: int = 0
 ) -> BiasField:

@@ -36,7 +36,8 @@ def estimate_noise(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     for _ in range(valid.ndim):
         haar = np.kron(haar, [[1, 1], [1, -1]]) / np.sqrt(2)
     blocks = (np.array([channel[at] for at in corners], np.float64) for channel in values)
-    return np.array([_calm_deviation(haar[1:] @ (block - block[0])) for block in blocks])
+    details = (np.einsum("ij,jn->in", haar[1:], block - block[0]) for block in blocks)
+    return np.array(list(map(_calm_deviation, details)))
 
 
 def _whole_blocks(valid: np.ndarray) -> list[tuple[np.ndarray, ...]]:

@@ -21,7 +21,7 @@ from fcmseg.spatial.morphology import bounding_box
 HALO = 5
 
 # Both in noise standard deviations. More of either removes more noise, and more thin structure.
-_SHRINKAGE = 1.6  # cosine coefficients below this are dropped
+_SHRINKAGE = 1.75  # cosine coefficients below this are dropped
 _LIKENESS = 0.65  # the width of the range kernel
 
 _RUN = 2048  # voxels that a kernel works on at once, so that its sums stay in the cache
