@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from fcmseg.errors import InputError
 from fcmseg.io.atomic import staged
+from fcmseg.io.atomic import writing as writing
 
 FORMAT_VERSION = 1
 STATE = ".fcmseg"
@@ -73,10 +74,16 @@ class Folder:
     def scratch(self, stem: str) -> Path:
         return self.state / "unfinished" / stem
 
+    def tidy(self, stem: str) -> None:
+        """Clear away what a stopped worker left half written."""
+        if self.scratch(stem).exists():
+            with self.claim(stem):
+                pass
+
     @contextmanager
     def lock(self) -> Iterator[None]:
         """The lock on what all cases share: their names, the summary and the report."""
-        with FileLock(self.state / "folder.lock"):
+        with writing(self.path), FileLock(self.state / "folder.lock"):
             yield
 
     @contextmanager

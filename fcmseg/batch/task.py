@@ -17,6 +17,7 @@ from fcmseg.batch.records import Folder, Record
 from fcmseg.batch.settings import Settings
 from fcmseg.errors import FcmsegError, InputError, OptionError, UnavailableError
 from fcmseg.io.atomic import check_free
+from fcmseg.io.atomic import writing as writing
 
 log = logging.getLogger("fcmseg")
 
@@ -124,7 +125,8 @@ def _run(task: Task, earlier: Record | None) -> None:
     saved = result.save(task.folder.scratch(case.stem), stem=case.stem, **task.settings.saving)
     facts = json.loads(saved[-1].read_bytes())
     if case.bids_folder:
-        saved = as_derivatives(case, saved, facts)
+        with writing(task.target):
+            saved = as_derivatives(case, saved, facts)
 
     companions = companions_of(case, [*result.image.paths, *result.inputs])
     inputs = every_input(case, companions)
@@ -139,7 +141,8 @@ def _run(task: Task, earlier: Record | None) -> None:
     )
     if stamp(case.inputs) != before:
         raise InputError(f"an input of {case.id} changed while it was read; run the batch again.")
-    _install(task, saved, record, earlier)
+    with writing(task.target):
+        _install(task, saved, record, earlier)
 
 
 def _install(task: Task, saved: list[Path], record: Record, earlier: Record | None) -> None:

@@ -20,7 +20,7 @@ def check_free(
 ) -> None:
     """Refuse now what could not be written later. Creates nothing."""
     directory = Path(directory)
-    with _writing(directory):
+    with writing(directory):
         nearest = next(folder for folder in (directory, *directory.parents) if folder.exists())
         if not nearest.is_dir():
             raise WriteError(f"{nearest} is a file, not a folder; choose another output folder.")
@@ -47,7 +47,7 @@ def staged(
     """
     directory, inputs = Path(directory), list(inputs)
     check_free(directory, names, overwrite=overwrite, inputs=inputs)
-    with _writing(directory):
+    with writing(directory):
         directory.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".fcmseg-", dir=directory) as scratch:
             yield Path(scratch)
@@ -78,7 +78,8 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _writing(directory: Path) -> Iterator[None]:
+def writing(directory: Path) -> Iterator[None]:
+    """Turn a full disk or a refused write into a one-line error."""
     try:
         yield
     except FcmsegError:
