@@ -75,7 +75,7 @@ def blobs(count, features, size, apart, unequal, rng):
 
 
 def score_counts():
-    rng, rows = np.random.default_rng(1), []
+    rng, rows = np.random.default_rng(2), []
     for shape in BLOBS:
         for count in range(2, 13):
             found = search(blobs(count, *shape, rng))

@@ -148,7 +148,7 @@ def _fuzziness(text: str | None) -> float | Literal["search"] | None:
         raise OptionError(f"-m takes a number such as 1.5, or search, not {text!r}.") from None
 
 
-def print_selection(selection: Selection) -> None:
+def _print_selection(selection: Selection) -> None:
     """Print the indices of a search's finalists, and its recommendation."""
     shown = {
         "fuzzy silhouette": "fuzzy_silhouette",
@@ -173,7 +173,7 @@ def _print_clustering(result: Clustering) -> None:
     from fcmseg.jobs.table_features import listed
 
     if result.selection is not None:
-        print_selection(result.selection)
+        _print_selection(result.selection)
     print(result, *result.notes(), "", sep="\n")
     names = result.columns[:_MOST_CENTER_COLUMNS]
     centers = [[_number(value) for value in center[: len(names)]] for center in result.centers]

@@ -30,6 +30,8 @@ DISTINCT = 0.6
 
 _SAMPLE_SIZE = 20_000  # rows: a cluster of 1 in 500 still has 40 of them
 _SILHOUETTE_ROWS = 1500  # costs its square for each candidate; good to about 0.01
+_SHARP_M = 1.5  # low enough for a group an eighth the size of its neighbour to keep its centre
+_DISTINCT_BONUS = 0.02  # of fuzzy silhouette: settles near ties in favour of distinct clusters
 _TOL = 1e-4  # of the data's spread: moves no index by as much as sampling does
 _MOST_LEVELS = 30  # distinct values of a feature; finer steps open no gap that can be seen
 _FEWEST_PER_CLUSTER = 3  # samples; with fewer, every index rewards clusters of one
@@ -127,7 +129,8 @@ def search(
     n_clusters
         The counts to try; "auto" is 2 to 15.
     m
-        The values to try; "search" is seven from 1.1 to 3. None is each count's default.
+        The values to try; "search" is seven from 1.1 to 3. None is each count's default,
+        or 1.5 where only that keeps its clusters distinct.
     sample_size
         Beyond this many samples, the search uses a random choice of them.
     settings
@@ -142,18 +145,20 @@ def search(
     if rows.shape[1] > len(rows) and settings.get("distance", "euclidean") == "euclidean":
         rows, restore = _in_their_span(rows)
     blurred = _without_steps(rows)
+
+    def tried(count: int, value: float | None) -> Candidate:
+        one = _candidate(rows, blurred, count, value, settings)
+        return replace(one, model=restore(one.model)) if restore else one
+
     with warnings.catch_warnings(action="ignore", category=FcmsegWarning):
-        candidates = tuple(
-            _candidate(rows, blurred, count, value, settings)
-            for count, value in track(grid, "Searching", len(grid))
-        )
-    if restore is not None:
-        candidates = tuple(replace(one, model=restore(one.model)) for one in candidates)
+        candidates = [tried(*pair) for pair in track(grid, "Searching", len(grid))]
+        if m is None:
+            _sharpen(candidates, tried)
     best, reason = _recommend(_best_of_each_count(candidates), tried_m=len(grid) > len(counts))
     doubts = _doubts(best, asked)
     for doubt in doubts:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
-    return Selection(candidates, best, reason, len(rows), doubts)
+    return Selection(tuple(candidates), best, reason, len(rows), doubts)
 
 
 def indices_of(model: Model, rows: NDArray[Any], sample_size: int = _SILHOUETTE_ROWS) -> Validity:
@@ -234,7 +239,7 @@ def _candidate(
         found = fit(rows, n_clusters, m=m, **settings)
     model = found.model
     indices = indices_of(model, rows)
-    if blurred is not None:
+    if blurred is not None and indices.silhouette < 1:  # at 1, each cluster is a single value
         indices = replace(indices, overlap=indices_of(model, blurred, sample_size=2).overlap)
     return Candidate(
         n_clusters=int(n_clusters),
@@ -244,6 +249,19 @@ def _candidate(
         indices=indices,
         model=model,
     )
+
+
+def _sharpen(candidates: list[Candidate], tried: Callable[[int, float], Candidate]) -> None:
+    """Retry the next counts at a lower m, for as long as that gives distinct clusters.
+
+    At the usual m, a large group can draw two centres and leave a small one with none.
+    """
+    best, _ = _recommend(candidates, tried_m=False)
+    for index in range(candidates.index(best) + 1, len(candidates)):
+        usual = candidates[index]
+        if usual.m <= _SHARP_M or not _is_distinct(sharp := tried(usual.n_clusters, _SHARP_M)):
+            break
+        candidates[index] = sharp
 
 
 def _best_of_each_count(candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -259,10 +277,10 @@ def _recommend(finalists: list[Candidate], tried_m: bool) -> tuple[Candidate, st
         return finalists[0], of_m if tried_m else "nothing else could be tried"
 
     def merit(one: Candidate) -> tuple[bool, float]:
-        silhouette = one.indices.fuzzy_silhouette
+        silhouette = one.indices.fuzzy_silhouette + _DISTINCT_BONUS * _is_distinct(one)
         return not one.collapsed, -math.inf if math.isnan(silhouette) else silhouette
 
-    best, reason = max(finalists, key=merit), "this count has the highest fuzzy silhouette"
+    best, reason = max(finalists, key=merit), "this count does best by the fuzzy silhouette"
     for one in finalists:
         if one.n_clusters > best.n_clusters and _is_distinct(one):
             best, reason = one, "this is the largest count whose clusters are all distinct"

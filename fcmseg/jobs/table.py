@@ -158,8 +158,7 @@ def _fit(
     if not samples.shape[1] <= selection.n_samples == len(samples):  # sampled, or turned
         return fit(samples, selection.n_clusters, init=selection.model, **settings), selection
     # The same start again, so that asking for the recommended settings gives the same bits.
-    chosen = None if m is None else selection.m
-    return fit(samples, selection.n_clusters, m=chosen, **settings), selection
+    return fit(samples, selection.n_clusters, m=selection.m, **settings), selection
 
 
 def _in_table_terms(model: Model, samples: np.ndarray, scaling: Scaling) -> Model:

@@ -22,6 +22,15 @@ def test_the_true_count_is_found(count):
     assert search(blobs(count, features=2 + count % 3)).n_clusters == count
 
 
+def test_a_small_group_that_the_usual_m_overlooks_is_counted():
+    rng = np.random.default_rng(0)
+    centers = np.repeat([[0] * 8, [6] + [0] * 7, [0, 30] + [0] * 6], [400, 50, 200], axis=0)
+    samples = centers + rng.normal(size=centers.shape)
+    assert search(samples, range(2, 6), m=2).n_clusters == 2
+    found = search(samples, range(2, 6))
+    assert (found.n_clusters, found.m) == (3, 1.5)
+
+
 def test_near_blobs_are_not_joined_as_the_usual_indices_would():
     centers = np.repeat([[0, 0], [7, 0], [100, 0]], 100, axis=0)
     found = search(centers + np.random.default_rng(0).normal(size=(300, 2)), range(2, 6))
