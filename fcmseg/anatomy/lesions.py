@@ -80,7 +80,7 @@ def _excess(
     origin = tissues.field.origin[channel]
     flair = np.where(tissues.mask, values[channel] - origin, 0)
     flair = blurred(flair.astype(np.float32), BLUR, spacing)
-    brightest = tissues.mixture.levels[GM, channel] - origin
+    brightest = tissues.levels.values[GM, channel] - origin
     if (pure := flair[white > 0.5]).size:
         middle, one_deviation_up = np.quantile(pure, [0.5, 0.84])
         brightest = max(brightest, middle + 2 * (one_deviation_up - middle))
