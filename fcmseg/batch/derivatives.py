@@ -26,7 +26,9 @@ _OUTSIDE_BIDS = (
     "*_bias*",
     "*_corrected*",
     "*_uncertainty.*",
+    "*.old",
 )
+_IN_PLACE = {"SpatialReference": "orig", "Manual": False}
 _README = f"""\
 Fuzzy c-means segmentations made by fcmseg {__version__}.
 
@@ -61,6 +63,7 @@ def describe_dataset(output: Path, source: Path) -> None:
     texts = {
         "README": _README,
         ".bidsignore": "".join(f"{pattern}\n" for pattern in _OUTSIDE_BIDS),
+        "dseg.json": json_text({"Description": "The likeliest class.", **_IN_PLACE}),
         _DESCRIPTION: json_text(description),
     }
     for name, text in texts.items():
@@ -84,6 +87,7 @@ def as_derivatives(case: Case, saved: Sequence[Path], result: dict[str, Any]) ->
     """Rename the saved files and add their sidecars. The result's record stays last."""
     assert case.origin is not None
     sources = [f"bids:raw:{image.relative_to(case.origin).as_posix()}" for image in case.images]
+    shared = {"Sources": sources, **_IN_PLACE}
     names = {one["key"]: one["name"] for one in result["classes"]}
     paths = []
     for path in saved:
@@ -91,7 +95,7 @@ def as_derivatives(case: Case, saved: Sequence[Path], result: dict[str, Any]) ->
         stem, sidecar = _derivative(case.stem, end, names)
         if sidecar:
             paths.append(path.with_name(f"{stem}.json"))
-            paths[-1].write_text(json_text(sidecar | {"Sources": sources}), encoding="utf-8")
+            paths[-1].write_text(json_text(sidecar | shared), encoding="utf-8")
         if end == "labels":
             paths.append(path.with_name(f"{stem}.tsv"))
             paths[-1].write_text(lookup_table(result["classes"]), encoding="utf-8")
@@ -105,17 +109,14 @@ def _derivative(stem: str, end: str, names: Mapping[str, str]) -> tuple[str, dic
     """A file's name without its extension and, if BIDS knows its kind, its sidecar."""
     start, _, variant = stem.partition("_desc-")  # which comes last, after the label
     if end == "labels":
-        return f"{stem}_dseg", {"Description": "The likeliest class.", "Manual": False}
+        return f"{stem}_dseg", {"Description": "The likeliest class."}
     if end == "mask":
         sidecar = {"Description": "The voxels that were segmented.", "Type": "Brain"}
         return f"{start}_desc-{variant + 'Brain' if variant else 'brain'}_mask", sidecar
     if end.startswith("prob_"):
         key = end.removeprefix("prob_")
         entities = f"{start}_label-{_label(key)}" + (f"_desc-{variant}" if variant else "")
-        return f"{entities}_probseg", {
-            "Description": f"Probability: {names[key]}.",
-            "Manual": False,
-        }
+        return f"{entities}_probseg", {"Description": f"Probability: {names[key]}."}
     return f"{stem}_{end}", {}
 
 

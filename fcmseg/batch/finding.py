@@ -36,7 +36,7 @@ def find_cases(
     output: Path,
     written: Collection[Path],
     patterns: Mapping[str, Any],
-    contrasts: Sequence[str] | None,
+    contrasts: Sequence[str],
     participants: Sequence[str],
     encoding: str,
 ) -> list[Case]:
@@ -50,7 +50,7 @@ def find_cases(
     if participants and not datasets:
         raise OptionError("participants are picked from a BIDS dataset, and the input is not one.")
     if len(paths) == 1 and bids.is_dataset(paths[0]):
-        cases = bids.find_cases(paths[0], contrasts or ["t1"], participants)
+        cases = bids.find_cases(paths[0], contrasts, participants)
     else:
         cases += _in_paths([path for path in paths if path not in written], output, encoding)
 
@@ -139,7 +139,9 @@ def _below(folder: Path, output: Path, left_out: list[Path], seen: set[Path]) ->
 def _is_companion(path: Path, others: Collection[Path]) -> bool:
     """Whether the file only describes or completes another, as `t1.json` does `t1.nii`."""
     name = path.name.lower()
-    if name.endswith((".json", ".bval", ".bvec", ".aux.xml", ".ovr", ".tfw", ".prj", ".mat")):
+    if name.endswith(
+        (".json", ".bval", ".bvec", ".aux.xml", ".ovr", ".tfw", ".prj", ".mat", ".old")
+    ):
         return True
     if name.endswith((".img", ".img.gz")):
         return path.with_name(re.sub(r"\.img(?=(\.gz)?$)", ".hdr", path.name)) in others

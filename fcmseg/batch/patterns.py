@@ -12,13 +12,15 @@ from fcmseg.batch.cases import Case, absolute, as_list
 from fcmseg.errors import FcmsegError, InputError, MissingFileError, OptionError
 from fcmseg.io.formats import stem_of
 
-FILE_OPTIONS = ("mask", "reference", "priors", "train", "model")
+_FILE_OPTIONS = ("mask", "reference", "priors", "train", "model", "class_names")
 _FIELD = re.compile(r"\{(\w*)\}")
 _FIELDS = ("dir", "folder", "stem", "prefix", "id", "subject", "session")
 
 
-def check_patterns(patterns: Mapping[str, Any]) -> None:
-    """Refuse at once what would fail every case."""
+def take_patterns(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options that name files, and refuse at once any that would fail every case."""
+    named = [name for name in _FILE_OPTIONS if not isinstance(options.get(name), Mapping | None)]
+    patterns = {name: options.pop(name) for name in named}
     for option, value in patterns.items():
         for pattern in as_list(value):
             if not isinstance(pattern, str | os.PathLike):
@@ -29,6 +31,7 @@ def check_patterns(patterns: Mapping[str, Any]) -> None:
                 raise OptionError(f"{pattern} has the unknown field {{{unknown[0]}}}; use {known}.")
             if not fields:
                 _match(option, str(pattern), {})
+    return patterns
 
 
 def paired(case: Case, patterns: Mapping[str, Any]) -> Case:

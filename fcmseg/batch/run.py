@@ -14,10 +14,10 @@ from fcmseg.batch.derivatives import check_root, describe_dataset
 from fcmseg.batch.finding import find_cases
 from fcmseg.batch.freshness import FINISHED
 from fcmseg.batch.naming import Names
-from fcmseg.batch.patterns import FILE_OPTIONS, check_patterns
+from fcmseg.batch.patterns import take_patterns
 from fcmseg.batch.records import Folder, Record
 from fcmseg.batch.settings import Settings
-from fcmseg.batch.summary import REPORT, SUMMARY, still_stands, write_summary
+from fcmseg.batch.summary import LOOKUP, REPORT, SUMMARY, still_stands, write_summary
 from fcmseg.batch.supervising import Pool, Supervisor
 from fcmseg.batch.task import Task
 from fcmseg.batch.workers import LocalPool
@@ -108,19 +108,16 @@ def run_batch(
         `priors`, `train`, `model`) take patterns, such as "{dir}/{stem}_mask.nii.gz".
     """
     _check_limits(jobs=jobs, threads=threads, timeout=timeout)
-    patterns = {name: value for name in FILE_OPTIONS if (value := options.pop(name, None))}
-    check_patterns(patterns)
+    patterns = take_patterns(options)
     settings = Settings.checked(job, options | {"random_state": random_state})
     folder = Folder(absolute(output))
     records = folder.records()
     cases = find_cases(
         [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs),
         output=folder.path,
-        written={folder.path / name for record in records.values() for name in record.files},
+        written=_written(folder, records),
         patterns=patterns,
-        contrasts=settings.options.get(
-            "contrast", ["t1", "flair"][: 1 + bool(options.get("lesions"))]
-        ),
+        contrasts=settings.contrasts,
         participants=as_list(participants),
         encoding=encoding,
     )
@@ -151,12 +148,18 @@ def _check_limits(**limits: float | None) -> None:
             raise OptionError(f"{name} must be above 0, not {value}.")
 
 
+def _written(folder: Folder, records: dict[str, Record]) -> set[Path]:
+    names = [name for record in records.values() for name in record.files]
+    return {folder.path / name for name in (*names, SUMMARY, REPORT)} if records else set()
+
+
 def _check_output(folder: Folder, cases: list[Case], settings: Settings, overwrite: bool) -> None:
     names = [SUMMARY, REPORT]
     if cases[0].bids_folder:
         if settings.options.get("format", "nii") not in ("nii", "nii.gz"):
             raise OptionError("BIDS derivatives are NIfTI files; leave out --format.")
         check_root(folder.path)
+        names.append(LOOKUP)
     # Looked for first: another job may make the state, and then the summary, at any moment.
     present = [name for name in names if (folder.path / name).exists()]
     manifests = {case.origin for case in cases if case.origin}

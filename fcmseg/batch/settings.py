@@ -39,6 +39,12 @@ class Settings:
     def saving(self) -> dict[str, Any]:
         return {name: value for name, value in self.options.items() if name in _SAVING}
 
+    @property
+    def contrasts(self) -> list[str]:
+        """Those to take from a BIDS dataset."""
+        usual = ["t1", "flair"] if self.options.get("lesions") else ["t1"]
+        return self.options.get("contrast") or usual
+
     def of(self, case: Case) -> dict[str, Any]:
         """All that decides a case's results, besides the content of its files."""
         with_files = self._options(case) | dict.fromkeys(sorted(case.files), True)

@@ -9,7 +9,7 @@ from fcmseg.batch.freshness import size_of
 from fcmseg.batch.records import Folder, Record
 from fcmseg.io.atomic import staged
 
-SUMMARY, REPORT = "summary.csv", "report.html"
+SUMMARY, REPORT, LOOKUP = "summary.csv", "report.html", "dseg.tsv"
 
 
 def still_stands(record: Record, folder: Folder) -> bool:
@@ -33,7 +33,7 @@ def write_summary(folder: Folder, records: Sequence[Record]) -> list[dict[str, A
     rows = _rows(records, unusual)
     texts = {REPORT: render_report(entries, unusual)}
     if in_bids := [r.result for r in records if r.result and "/" in next(iter(r.files))]:
-        texts["dseg.tsv"] = lookup_table(one for result in in_bids for one in result["classes"])
+        texts[LOOKUP] = lookup_table(one for result in in_bids for one in result["classes"])
     with staged(folder.path, [*texts, SUMMARY], overwrite=True) as scratch:
         write_csv(scratch / SUMMARY, rows)
         for name, text in texts.items():

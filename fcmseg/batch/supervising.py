@@ -48,11 +48,10 @@ class Supervisor:
         """The failures, with the cases that a stopped run leaves unfinished."""
         unfinished = {}
         for stem, task in self._open.items():
-            # Taking a case's lock clears away what its worker left half written.
-            with task.folder.claim(stem) if task.folder.scratch(stem).exists() else suppress():
-                if not task.is_finished(task.folder.record(stem), read=False):
-                    error = "the batch stopped before this case; run the same command again."
-                    unfinished[stem] = task.record("failed", error=error)
+            task.folder.tidy(stem)
+            if not task.is_finished(task.folder.record(stem), read=False):
+                error = "the batch stopped before this case was done; run the same command again."
+                unfinished[stem] = task.record("failed", error=error)
         return unfinished | self.failures
 
     def _final_outcomes(self, pool: Pool) -> Generator[tuple[Task, Outcome]]:

@@ -35,7 +35,12 @@ class Worker:
         process = self._running()
         assert process.stdin and process.stdout
         late = threading.Event()
-        timer = threading.Timer(timeout or 0, lambda: (late.set(), process.kill()))
+
+        def give_up() -> None:
+            late.set()
+            process.kill()
+
+        timer = threading.Timer(timeout or 0, give_up)
         try:
             if timeout:
                 timer.start()

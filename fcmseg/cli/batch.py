@@ -1,6 +1,10 @@
 """`fcmseg batch`."""
 
+import signal
+import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,6 +13,8 @@ from cyclopts import App, Parameter
 from fcmseg.cli.brain import BrainOptions
 from fcmseg.cli.options import Common, Output
 from fcmseg.cli.results import Saving
+from fcmseg.cli.segment import SegmentOptions
+from fcmseg.cli.terminal import messages_to_stderr
 
 if TYPE_CHECKING:
     from fcmseg.batch.run import Batch
@@ -76,11 +82,33 @@ def brain(
     return _run("brain", inputs, output, cohort, common, _changed(options) | _changed(saving))
 
 
+@batch.command
+def segment(
+    inputs: list[str],
+    /,
+    *,
+    output: Output,
+    cohort: Cohort | None = None,
+    options: SegmentOptions | None = None,
+    saving: Saving | None = None,
+    common: Common | None = None,
+) -> int:
+    """Run `fcmseg segment` on every case. Run it again to resume.
+
+    Parameters
+    ----------
+    inputs
+        Files, globs, folders, DICOM folders, CSV manifests, or one BIDS dataset.
+    """
+    chosen = _changed(options or SegmentOptions()) | _changed(saving)
+    return _run("segment", inputs, output, cohort, common, chosen)
+
+
 def _changed(options: Any) -> dict[str, Any]:
-    """Only what differs from the defaults, as in a call from Python, so either resumes the other."""
+    """What differs from the defaults, as in a call from Python: either resumes the other."""
     if options is None:
         return {}
-    usual = type(options)().keywords()
+    usual = asdict(type(options)())
     return {name: value for name, value in options.keywords().items() if value != usual.get(name)}
 
 
@@ -93,18 +121,30 @@ def _run(
     options: dict[str, Any],
 ) -> int:
     from fcmseg.batch.run import run_batch
-    from fcmseg.cli.terminal import messages_to_stderr
 
     cohort, common = cohort or Cohort(), common or Common()
-    running = {
+    running: dict[str, Any] = {
         "threads": common.threads,
         "overwrite": common.overwrite,
         "random_state": common.seed,
     }
-    with messages_to_stderr(quiet=common.quiet, verbose=common.verbose):
+    with messages_to_stderr(quiet=common.quiet, verbose=common.verbose), _stopping_tidily():
         outcome = run_batch(job, inputs, output, **(asdict(cohort) | running | options))
     (_print_plan if cohort.dry_run else _print_outcome)(outcome)
     return 1 if outcome.failed else 0
+
+
+@contextmanager
+def _stopping_tidily() -> Iterator[None]:
+    """A scheduler's time limit sends SIGTERM, which should leave a summary as Ctrl-C does."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _print_plan(outcome: "Batch") -> None:
