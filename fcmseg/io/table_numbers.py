@@ -28,6 +28,7 @@ def _spelling(mark: str) -> str:
     return rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
 
 
+_NO_TEXT = pa.chunked_array([], pa.string())  # of a column whose values no decimal mark changes
 _matches = pc.match_substring_regex
 
 
@@ -73,11 +74,13 @@ def _digits(cells: pa.ChunkedArray) -> _Digits | None:
     if pa.types.is_dictionary(cells.type):
         return None
     if not pa.types.is_string(cells.type):
-        values = cells.cast(pa.float64(), safe=False).to_numpy()
-        return _Digits(cells, pa.chunked_array([], pa.string()), None, values)
+        return _Digits(cells, _NO_TEXT, None, cells.cast(pa.float64(), safe=False).to_numpy())
     probe = cells.take(np.arange(0, len(cells), len(cells) // _PROBE_CELLS + 1))
     if _plain_values(probe) is not None and (values := _plain_values(cells)) is not None:
-        return _Digits(cells, cells, _certain_mark(probe) or _certain_mark(cells), values)
+        mark = _certain_mark(probe)
+        if mark is None and not _count(pc.match_substring(cells, ".")):
+            return _Digits(cells, _NO_TEXT, None, values)
+        return _Digits(cells, cells, mark or _certain_mark(cells), values)
     probed, _ = _cleaned(probe)
     if probed.null_count < len(probed) / 2 and _numeric_share(probed) < 0.25:
         return None
@@ -144,7 +147,7 @@ def _safe_mark(table: Table, name: str, text: pa.ChunkedArray) -> str:
 
 
 def _parsed(digits: _Digits, mark: str) -> Numbers:
-    if digits.values is not None and (mark == "." or not len(digits.text)):
+    if digits.values is not None and (mark == "." or digits.text is _NO_TEXT):
         return Numbers(digits.values, np.empty(0, int), _respelled(digits, digits.text))
     readable = _matches(digits.text, _spelling(mark))
     plain = pc.if_else(readable, digits.text, None)
@@ -156,6 +159,6 @@ def _parsed(digits: _Digits, mark: str) -> Numbers:
 
 
 def _respelled(digits: _Digits, plain: pa.ChunkedArray) -> pa.ChunkedArray:
-    if digits.has_unit or plain is digits.cells or not len(plain):
+    if digits.has_unit or plain is digits.cells or plain is _NO_TEXT:
         return digits.cells
     return pc.coalesce(plain, digits.cells)
