@@ -1,4 +1,4 @@
-from fcmseg.cli.main import main
+from fcmseg.cli.main import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

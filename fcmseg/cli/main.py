@@ -1,5 +1,6 @@
 """The `fcmseg` command: its subcommands, and how failures become exit codes."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from fcmseg.errors import FcmsegError, OptionError
 
 # Each is the attribute of the same name in the module of the same name.
 COMMANDS = ("brain", "segment", "score", "info", "fuse", "cluster", "batch")
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = App(
     name="fcmseg",
@@ -25,8 +27,6 @@ for _name in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 when done, 1 when the work failed and 2 for wrong usage."""
-    # Our matrix products are small, and idle BLAS threads spin on the cores that kernels need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except BrokenPipeError:  # the reader has seen enough, as `| head` does
@@ -35,3 +35,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (CycloptsError, FcmsegError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, CycloptsError | OptionError) else 1
+
+
+def program() -> int:
+    """`main` for a process of its own, whose global settings are ours to choose."""
+    # Our matrix products are small, and idle BLAS threads spin on the cores that kernels need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing numba and matplotlib makes many objects and no garbage. Searching them again
+    # and again, and once more at exit, is a fifth of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        return main()
+    finally:
+        gc.freeze()
