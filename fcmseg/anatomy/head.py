@@ -20,8 +20,7 @@ FLUID_DEPTH = 3.0  # mm of CSF around the brain; more would take bone, which a T
 # What a brain can be. Volumes are in mL.
 SMALLEST_BRAIN = 500.0
 CUT_SHARE = 0.1  # of its surface on the array's faces: then only part of it is in view
-# The envelope's mean cost. Good ones have up to 0.14 where CSF is dark, and 0.23 elsewhere.
-THROUGH_TISSUE = {Fluid.DARK: 0.22, Fluid.BRIGHT: 0.3, Fluid.ALIKE: 0.3}
+THROUGH_TISSUE = 0.11  # the envelope's mean cost: 0.03 in most heads, 0.07 in 7 mm slices
 SPHERICITY = 0.6  # the area of a ball of the same volume, over its own. Brains have about 0.8
 
 
@@ -60,7 +59,7 @@ def _doubt(mask: np.ndarray, spacing: Spacing, envelope: Envelope) -> str | None
     whole = cut <= CUT_SHARE * area
     if millilitres > LARGEST_BRAIN or (whole and millilitres < SMALLEST_BRAIN):
         return f"the best candidate holds {millilitres:.0f} mL"
-    if envelope.cost > THROUGH_TISSUE[envelope.tone.fluid]:
+    if envelope.cost > THROUGH_TISSUE:
         return "no skull encloses the best candidate"
     if whole and ball < SPHERICITY * area:
         return "the best candidate is too ragged or too long"

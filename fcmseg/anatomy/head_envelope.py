@@ -20,6 +20,7 @@ CORE_CENTER, CORE_REACH = 50.0, 85.0  # mm from the centre: it comes this near, 
 BONE_COST = 0.03  # keeps it smooth where everything is dark
 BONE_LIKENESS = 0.4  # up to here it pays no more than that
 EDGE_COST = 0.2  # along the array's faces, or it would escape down the neck
+BRAIN_WIDTH = 130.0  # mm
 
 # What the region earns per mm3.
 CORE_GAIN = 0.3
@@ -71,7 +72,8 @@ def find_envelope(heights: np.ndarray, spacing: Spacing) -> Envelope | None:
     shares = cheapest_region(cost, gain, spacing, _rough_cut(cost, gain, spacing), FINE_SWEEPS)
     region = main_pieces((shares > 0.5) | core, core, 0)
     surface = region & shapes.grow(~region)
-    return Envelope(region, tone, float(cost[surface].mean()) if surface.any() else 1.0)
+    cheapest_nearby = -shapes.grow(-cost)[surface]
+    return Envelope(region, tone, float(cheapest_nearby.mean()) if surface.any() else 1.0)
 
 
 def main_pieces(mask: np.ndarray, counted: np.ndarray, share: float) -> np.ndarray:
@@ -112,7 +114,8 @@ def _scalp(even: np.ndarray, spacing: Spacing) -> np.ndarray:
 def _edge_loss(shape: tuple[int, ...], spacing: Spacing) -> np.ndarray:
     loss = np.zeros(shape, np.float32)
     for axis, size in enumerate(spacing):
-        np.moveaxis(loss, axis, 0)[[0, -1]] += EDGE_COST / size
+        thinness = min(1, shape[axis] * size / BRAIN_WIDTH)  # a slab is mostly faces
+        np.moveaxis(loss, axis, 0)[[0, -1]] += thinness**2 * EDGE_COST / size
     return loss
 
 

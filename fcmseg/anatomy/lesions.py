@@ -18,10 +18,10 @@ LESION = 3  # its place among the maps
 # A voxel's excess is how much brighter it is than the brightest normal tissue, as a share.
 # Patches are cut at each of these, since a lesion parts from the cortex only at some height.
 CUTS = (0.12, 0.18, 0.24, 0.30)
-OUTLINE = 0.06  # the excess at which a lesion's edge is half lesion
+OUTLINE = 0.05  # the excess at which a lesion's edge is half lesion
 
-# A patch's evidence is its mean excess times the share of white matter around it.
-EVIDENCE = 0.135  # makes a lesion as likely as not: lower finds more lesions, and more cortex
+# A patch's evidence is its contrast with the tissue around it, times that tissue's white share.
+EVIDENCE = 0.17  # makes a lesion as likely as not: lower finds more lesions, and more cortex
 EVIDENCE_MARGIN = 0.15  # this share above or below it, the answer is sure
 CONFLUENT = 5000.0  # mm3: far larger patches reach the cortex, so half the evidence will do
 
@@ -106,8 +106,9 @@ def _patch_belief(
         owners = shapes.box_maximum(patches, SURROUND, spacing)
         around = (owners > 0) & (patches == 0) & tissue
         white_share = _means(owners[around], white[around], count)
-        evidence = white_share * _means(members, excess[inside], count)
-        evidence *= 1 + volumes / (volumes + CONFLUENT)
+        surround = _means(owners[around], excess[around], count)
+        contrast = _means(members, excess[inside], count) - surround
+        evidence = contrast * white_share * (1 + volumes**2 / (volumes**2 + CONFLUENT**2))
         belief = np.zeros_like(excess)
         belief[inside] = np.clip(0.5 + (evidence / EVIDENCE - 1) / (2 * EVIDENCE_MARGIN), 0, 1)[
             members

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcmseg.anatomy.stripped import Levels
+from fcmseg.anatomy.stripped import FILL_SHARE, Levels
 from fcmseg.spatial.morphology import Spacing
 
 # Heights are on the scale of `Levels`: 0 is background, 1 bright tissue.
@@ -33,18 +33,22 @@ def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: L
     """Whether the image has the layers of a head, or more tissue than any brain."""
     steps = [max(1, length // 32) for length in values.shape]
     every = tuple(slice(None, None, step) for step in steps)
-    tissue = np.argwhere(valid[every] & (np.abs(levels.heights(values[every])) > SKIN_HEIGHT))
+    heights = np.where(valid[every], levels.heights(values[every]), 0)
+    tissue = np.argwhere(np.abs(heights) > SKIN_HEIGHT)
     if not tissue.size:
         return False
     # The layers are sought at a human scale, even in an animal or under a header in wrong units.
     length = np.max((np.ptp(tissue, axis=0) + 1) * steps * spacing)
-    spacing = np.multiply(spacing, 1 if SHORTEST < length < LONGEST else HEAD / length).tolist()
+    human = SHORTEST < length < LONGEST
+    spacing = np.multiply(spacing, 1 if human else HEAD / length).tolist()
     share = _layered_share(values, valid, spacing, levels, tissue.mean(axis=0) * steps)
+    if np.count_nonzero(heights < -SKIN_HEIGHT) > 0.1 * len(tissue):
+        share = 0  # z-scored inside a mask, so that nothing tells how dark bone would be
     if is_slab(values.shape, spacing):
-        masked = np.mean(~valid[every] | (values[every] == levels.background)) > 0.1
+        masked = np.mean(heights == 0) > FILL_SHARE
         return share > (SKULL_SHARE_IN_SLICES if masked else SKULL_SHARE)
     millilitres = len(tissue) * np.prod(np.multiply(steps, spacing)) / 1000
-    return share > SKULL_SHARE or millilitres > LARGEST_BRAIN
+    return bool(share > SKULL_SHARE or (human and millilitres > LARGEST_BRAIN))
 
 
 def is_slab(shape: tuple[int, ...], spacing: Spacing) -> bool:

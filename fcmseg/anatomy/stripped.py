@@ -17,6 +17,10 @@ FILL_SHARE = 0.1
 RINGING = 0.03  # darker than even CSF on a T1, so it shows that there is a halo
 HALO = 0.1  # brighter than a halo's ripples and a background's noise
 
+# Of the rim, darker than any tissue: interpolation leaves half of it so, a mask hardly any.
+FADED_SHARE = 0.3
+
+FINEST = 0.3  # mm: smaller voxels, of an animal or in wrong units, count as this size
 SULCUS_RADIUS = 3.0  # mm: dark CSF in a gap up to twice as wide is inside a blurred outline
 STRAY_GAP = 3.0  # mm: the block size at which an object is apart from the brain
 STRAY_SHARE = 0.02  # of the largest piece: above a marker's size, below a lobe's in one slice
@@ -76,6 +80,7 @@ def stripped_mask(
     values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels
 ) -> np.ndarray:
     """Every voxel that is not background, but for a halo and for objects apart from the brain."""
+    spacing = np.maximum(spacing, FINEST).tolist()
     mask = (values != levels.background) & valid
     if _has_halo(values, mask, levels):
         mask &= _inside_halo(np.where(valid, np.abs(levels.heights(values)), 0), spacing)
@@ -83,16 +88,19 @@ def stripped_mask(
 
 
 def _has_halo(values: np.ndarray, support: np.ndarray, levels: Levels) -> bool:
-    """Whether the image fades into its background, instead of ending where a mask cut it."""
-    fading = []
+    """Whether the image fades to nothing at its rim, instead of ending where a mask cut it."""
+    rims, insides = [], []
     for axis in range(values.ndim):
-        every = tuple(slice(None, None, 1 if a == axis else 4) for a in range(values.ndim))
+        every = tuple(slice(None, None, 1 if a == axis else 5) for a in range(values.ndim))
         inside, lines = (np.moveaxis(array[every], axis, 0) for array in (support, values))
-        entry = np.minimum(np.add.outer([0, 1], inside.argmax(0)), len(lines) - 1)
-        first, second = np.abs(levels.heights(np.take_along_axis(lines, entry, 0)))
-        cut = inside[0] & (first > HALO)  # by the edge of the array, which says nothing
-        fading.append(((first < RINGING) | (2 * first < second))[inside.any(0) & ~cut])
-    return bool(np.concatenate(fading).sum() > sum(map(len, fading)) / 2)
+        passed = np.cumsum(inside, axis=0, dtype=np.int32)
+        rims.append(lines[inside & (passed == 1)])
+        insides.append(lines[inside & (passed > 0.2 * passed[-1]) & (passed < 0.8 * passed[-1])])
+    rim, inner = (np.abs(levels.heights(np.concatenate(parts))) for parts in (rims, insides))
+    if not inner.size:
+        return False
+    darkest_tissue = np.quantile(inner, 0.01)
+    return bool(np.mean(rim < max(RINGING, 0.6 * darkest_tissue)) > FADED_SHARE)
 
 
 def _inside_halo(heights: np.ndarray, spacing: Spacing) -> np.ndarray:
