@@ -12,8 +12,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from fcmseg.errors import InputError
-from fcmseg.io.atomic import staged
-from fcmseg.io.atomic import writing as writing
+from fcmseg.io.atomic import staged, writing
 
 FORMAT_VERSION = 1
 STATE = ".fcmseg"

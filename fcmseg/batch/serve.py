@@ -20,6 +20,7 @@ def serve() -> None:
     requests: SimpleQueue[tuple[Task, int]] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     messages = _captured_messages()
+    is_warm = False
     while True:
         task, threads = requests.get()
         with thread_limit(threads):
@@ -29,6 +30,9 @@ def serve() -> None:
         pickle.dump(outcome._replace(messages=said), replies)
         replies.flush()
         gc.collect()  # a figure is a cycle, and holds on to its case's arrays
+        if outcome.kind == "done" and not is_warm:
+            gc.freeze()  # the libraries' objects are here to stay: later collections skip them
+            is_warm = True
 
 
 def _listen(requests: "SimpleQueue[tuple[Task, int]]") -> None:

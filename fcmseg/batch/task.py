@@ -16,8 +16,7 @@ from fcmseg.batch.freshness import FINISHED, companions_of, every_input, size_of
 from fcmseg.batch.records import Folder, Record
 from fcmseg.batch.settings import Settings
 from fcmseg.errors import FcmsegError, InputError, OptionError, UnavailableError
-from fcmseg.io.atomic import check_free
-from fcmseg.io.atomic import writing as writing
+from fcmseg.io.atomic import check_free, writing
 
 log = logging.getLogger("fcmseg")
 

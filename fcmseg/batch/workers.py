@@ -20,6 +20,9 @@ from fcmseg.batch.task import Outcome, Task
 _ENVIRONMENT = {
     # The libraries' own thread pools would only fight the other jobs for cores.
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    # Bytes. glibc then keeps one case's memory for the next, which saves faulting it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 
 
