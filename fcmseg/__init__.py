@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from fcmseg.jobs.brain import segment_brain as segment_brain
     from fcmseg.jobs.fuse import fuse as fuse
     from fcmseg.jobs.result import Segmentation as Segmentation
-    from fcmseg.jobs.score import dice as dice
-    from fcmseg.jobs.score import score as score
-    from fcmseg.jobs.score_folders import score_folders as score_folders
-    from fcmseg.jobs.score_soft import soft_dice as soft_dice
+    from fcmseg.jobs.scoring.folders import score_folders as score_folders
+    from fcmseg.jobs.scoring.labels import dice as dice
+    from fcmseg.jobs.scoring.labels import score as score
+    from fcmseg.jobs.scoring.soft import soft_dice as soft_dice
     from fcmseg.jobs.segment import segment as segment
     from fcmseg.jobs.table import cluster as cluster
 
@@ -34,10 +34,10 @@ _HOMES = {
     "search": "core.selection",
     "validity": "core.validity",
     "profile": "core.profiles",
-    "score": "jobs.score",
-    "dice": "jobs.score",
-    "soft_dice": "jobs.score_soft",
-    "score_folders": "jobs.score_folders",
+    "score": "jobs.scoring.labels",
+    "dice": "jobs.scoring.labels",
+    "soft_dice": "jobs.scoring.soft",
+    "score_folders": "jobs.scoring.folders",
     "fuse": "jobs.fuse",
     "segment_brain": "jobs.brain",
     "run_batch": "batch.run",

@@ -17,8 +17,8 @@ from fcmseg.core.threads import thread_limit
 from fcmseg.errors import OptionError
 
 if TYPE_CHECKING:
-    from fcmseg.jobs.score_folders import FolderScores
-    from fcmseg.jobs.score_record import Scores, SoftScores
+    from fcmseg.jobs.scoring.folders import FolderScores
+    from fcmseg.jobs.scoring.record import Scores, SoftScores
 
 log = logging.getLogger("fcmseg")
 
@@ -107,7 +107,7 @@ def score(
         Show no progress and no messages, only results and errors.
     """
     from fcmseg.io.atomic import check_free
-    from fcmseg.jobs.score_folders import FolderScores, save_table
+    from fcmseg.jobs.scoring.folders import FolderScores, save_table
 
     if soft and (options != _PLAIN or confusion):
         raise OptionError("--soft compares maps; leave out the options that are about labels.")
@@ -161,10 +161,10 @@ def print_scores(scores: Scores) -> None:
 def _run(
     predicted: Path, reference: Path, soft: bool, keywords: dict[str, Any]
 ) -> Scores | SoftScores | FolderScores:
-    from fcmseg.jobs.score import score
-    from fcmseg.jobs.score_folders import score_folders
-    from fcmseg.jobs.score_record import SoftScores
-    from fcmseg.jobs.score_soft import soft_dice
+    from fcmseg.jobs.scoring.folders import score_folders
+    from fcmseg.jobs.scoring.labels import score
+    from fcmseg.jobs.scoring.record import SoftScores
+    from fcmseg.jobs.scoring.soft import soft_dice
 
     if predicted.is_dir() and reference.is_dir():
         return score_folders(predicted, reference, soft=soft, **keywords)
@@ -177,7 +177,7 @@ def _run(
 
 
 def _print(result: Scores | SoftScores | FolderScores, confusion: bool) -> None:
-    from fcmseg.jobs.score_record import Scores, SoftScores
+    from fcmseg.jobs.scoring.record import Scores, SoftScores
 
     if isinstance(result, Scores):
         print_scores(result)

@@ -113,7 +113,7 @@ def segment_brain(
     for doubt in result.warnings:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
     if truth:
-        from fcmseg.jobs.score import score
+        from fcmseg.jobs.scoring.labels import score
 
         result.scores = score(result.labels, truth, names=result.names)
     return result
@@ -152,7 +152,7 @@ def _labelled(scan: Image, crop: Crop, tissues: Tissues, lesions: bool) -> Segme
 
 
 def _open_reference(reference: Source, scan: Image, resample: bool) -> Image:
-    from fcmseg.jobs.score import open_reference
+    from fcmseg.jobs.scoring.inputs import open_reference
 
     return open_reference(reference, scan, resample=resample)
 

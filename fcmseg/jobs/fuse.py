@@ -18,8 +18,8 @@ from fcmseg.io.labels import read_labels
 from fcmseg.io.load import Source
 from fcmseg.jobs.maps import Class, Maps
 from fcmseg.jobs.result import Segmentation
-from fcmseg.jobs.score_inputs import on_one_grid
-from fcmseg.jobs.score_record import defined_mean, strict_json
+from fcmseg.jobs.scoring.inputs import on_one_grid
+from fcmseg.jobs.scoring.record import defined_mean, strict_json
 from fcmseg.metrics import fusion
 from fcmseg.metrics.ballots import ABSTAIN, Ballots, distinct_votes
 from fcmseg.metrics.overlap import Overlap

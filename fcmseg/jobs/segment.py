@@ -190,7 +190,7 @@ def segment(
     files = [Path(file) for file in (model, class_names) if isinstance(file, str | Path)]
     result.inputs = [*files, *(path for layer in layers for path in layer.paths)]
     if truth:
-        from fcmseg.jobs.score import score
+        from fcmseg.jobs.scoring.labels import score
 
         named = result.names if fitted.trained else None
         result.scores = score(result.labels, truth, match=not fitted.trained, names=named)
@@ -216,7 +216,7 @@ def _open_reference(
 ) -> Image | None:
     if source is None or is_vector(source):
         return _open_labels(source, image, "the reference", resample, field, names)
-    from fcmseg.jobs.score import open_reference
+    from fcmseg.jobs.scoring.inputs import open_reference
 
     return open_reference(source, image, resample=resample)
 

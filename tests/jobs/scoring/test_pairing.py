@@ -1,7 +1,7 @@
 import pytest
 
 from fcmseg.errors import FcmsegWarning, InputError
-from fcmseg.jobs.score_pairing import pair_files
+from fcmseg.jobs.scoring.pairing import pair_files
 
 
 @pytest.fixture

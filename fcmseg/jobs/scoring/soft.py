@@ -10,7 +10,7 @@ from fcmseg.io.grid import Window
 from fcmseg.io.image import Block, Image, numbered
 from fcmseg.io.labels import read_labels
 from fcmseg.io.load import Source
-from fcmseg.jobs.score_inputs import on_one_grid, strip_windows
+from fcmseg.jobs.scoring.inputs import on_one_grid, strip_windows
 from fcmseg.metrics.overlap import ratio, soft_overlap
 
 # How far past 0 or 1 a probability may lie, as it does after interpolation or 8-bit scaling.

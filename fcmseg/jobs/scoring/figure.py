@@ -6,8 +6,8 @@ import numpy as np
 
 from fcmseg.errors import OptionError
 from fcmseg.io.atomic import PathLike, staged
-from fcmseg.jobs.score_inputs import Pair, Strip
-from fcmseg.jobs.score_record import Scores
+from fcmseg.jobs.scoring.inputs import Pair, Strip
+from fcmseg.jobs.scoring.record import Scores
 from fcmseg.report.disagreement import PICTURE_SIDE, Caption, draw_picture, draw_planes
 
 

@@ -10,8 +10,8 @@ import fcmseg
 from fcmseg.core.threads import thread_limit
 from fcmseg.errors import FcmsegWarning, InputError, OptionError
 from fcmseg.io.load import as_image
-from fcmseg.jobs import score_inputs
-from fcmseg.jobs.score import open_reference
+from fcmseg.jobs.scoring import inputs
+from fcmseg.jobs.scoring.inputs import open_reference
 from tests.metrics.phantoms import blobs, careless, naive_distances, save_raster, save_volume
 
 TRUTH = blobs((14, 19, 11), 3)
@@ -197,13 +197,13 @@ def test_strips_and_threads_change_nothing(monkeypatch, shape):
     guess = careless(truth, 0.05, seed=0)
     with thread_limit(1):
         whole = fcmseg.score(guess, truth).to_dict()
-    monkeypatch.setattr(score_inputs, "_STRIP", 1)
+    monkeypatch.setattr(inputs, "_STRIP", 1)
     with thread_limit(3):
         assert fcmseg.score(guess, truth).to_dict() == whole
 
 
 def test_a_raster_is_read_in_strips_and_only_where_the_reference_has_data(tmp_path, monkeypatch):
-    monkeypatch.setattr(score_inputs, "_STRIP", 1)
+    monkeypatch.setattr(inputs, "_STRIP", 1)
     labels = blobs((96, 40), 3) + 1
     sparse = labels * (np.arange(96)[:, None] // 8 == 5).astype(np.uint8)
     tiled = {"tiled": True, "blockxsize": 16, "blockysize": 16, "nodata": 0}

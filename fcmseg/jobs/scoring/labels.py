@@ -13,16 +13,14 @@ from fcmseg.errors import FcmsegWarning, OptionError
 from fcmseg.io.atomic import PathLike
 from fcmseg.io.grid import Grid
 from fcmseg.io.load import Source
-from fcmseg.jobs.score_inputs import Pair, Strip, on_one_grid, open_reference
-from fcmseg.jobs.score_label_maps import LabelMap, mapped
-from fcmseg.jobs.score_record import LabelScores, Scores
+from fcmseg.jobs.scoring.inputs import Pair, Strip, on_one_grid
+from fcmseg.jobs.scoring.label_maps import LabelMap, mapped
+from fcmseg.jobs.scoring.record import LabelScores, Scores
 from fcmseg.metrics.distances import Distances, compare_surfaces
 from fcmseg.metrics.matching import best_matching, spare_codes
 from fcmseg.metrics.overlap import Confusion, Overlap
 from fcmseg.metrics.surfaces import Surface, find_surfaces, join_surfaces
 from fcmseg.spatial.windows import stream_map
-
-__all__ = ["Scores", "dice", "open_reference", "score"]
 
 Ignore = int | Iterable[int] | None
 
@@ -125,7 +123,7 @@ def score(
     if not survey.confusion.reference.any():
         warnings.warn(f"{pair.reference.name} holds no labels.", FcmsegWarning, stacklevel=2)
     if figure is not None:
-        from fcmseg.jobs.score_figure import save_figure
+        from fcmseg.jobs.scoring.figure import save_figure
 
         matched = replace(pair, predicted=mapped(pair.predicted, matching))
         save_figure(figure, matched, scores, overwrite=overwrite)

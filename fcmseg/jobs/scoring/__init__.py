@@ -1,0 +1,1 @@
+"""Scoring labels and probability maps against a reference, singly or by the folder."""
