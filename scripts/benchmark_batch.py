@@ -98,10 +98,8 @@ def memory(folder):
                     peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) / 1000
             time.sleep(0.05)
         assert batch.returncode == 0
-        own = peaks.pop(batch.pid)
-        print(
-            f"{count} cases: the batch peaks at {own:.0f} MB, a worker at {max(peaks.values()):.0f}"
-        )
+        own, worker = peaks.pop(batch.pid), max(peaks.values())
+        print(f"{count} cases: the batch peaks at {own:.0f} MB, a worker at {worker:.0f} MB")
 
 
 def resuming(folder, count=1000):
@@ -117,7 +115,7 @@ def resuming(folder, count=1000):
 
 
 def kills(folder, times=20, count=100):
-    """Each kill is of the batch, with or without its workers, at a random moment after work has begun."""
+    """Of the batch, with or without its workers, at a random moment after work has begun."""
     scans, out = cohort(folder / "scans", [SAMPLE], count), folder / "out"
     seconds(scans, folder / "calm")
     chance = random.Random(0)

@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import re
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from fcmseg.batch import bids
 from fcmseg.batch.cases import Case, absolute, as_list
 from fcmseg.batch.patterns import paired
 from fcmseg.batch.records import STATE
-from fcmseg.errors import InputError, MissingFileError, OptionError
+from fcmseg.errors import FcmsegWarning, InputError, MissingFileError, OptionError
 from fcmseg.io.formats import (
     envi_header,
     first_bytes,
@@ -119,6 +120,9 @@ def _in_paths(paths: list[Path], output: Path, encoding: str) -> list[Case]:
 def _below(folder: Path, output: Path, left_out: list[Path], seen: set[Path]) -> Iterator[Path]:
     """The image files in and below a folder, and the folders that hold DICOM files."""
     if folder.resolve() in seen:  # a link that leads back up
+        return
+    if not os.access(folder, os.R_OK | os.X_OK):
+        warnings.warn(f"{folder} is left out: it may not be read.", FcmsegWarning, stacklevel=1)
         return
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     folders = [path for path in entries if path.is_dir()]

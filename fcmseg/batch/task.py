@@ -121,7 +121,8 @@ def _run(task: Task, earlier: Record | None) -> None:
         check_free(task.target, [f"{case.stem}_result.json"], overwrite=task.overwrite)
     before = stamp(case.inputs)
     result = task.settings.segment(case)
-    saved = result.save(task.folder.scratch(case.stem), stem=case.stem, **task.settings.saving)
+    result.image = replace(result.image, stem=case.stem)  # for the files and the picture's title
+    saved = result.save(task.folder.scratch(case.stem), **task.settings.saving)
     facts = json.loads(saved[-1].read_bytes())
     if case.bids_folder:
         with writing(task.target):

@@ -12,7 +12,7 @@ FEWEST_CASES = 5  # below this, the cohort says nothing about what is usual
 _MAD_TO_SD = 1.4826  # for normal data
 # The least spread that is assumed, so that near-identical cases do not make trifles into outliers.
 _LEAST_SPREAD = {"total": 0.02, "share": 0.005, "score": 0.005}  # for totals, of the median
-_NEUTRAL = "#5b6b7b"
+_NEUTRAL = "#8494a5"
 
 
 class Measure(NamedTuple):
@@ -71,7 +71,7 @@ def outliers(entries: Sequence[Entry]) -> dict[str, list[str]]:
         for case, value in values.items():
             z = (value - middle) / spread if spread else 0.0
             if z < -OUTLIER_Z or (z > OUTLIER_Z and measure.kind != "score"):
-                reason = f"{measure.title} {measure.text(value)} (median {measure.text(middle)})"
+                reason = f"{measure.title}: {measure.text(value)} (median {measure.text(middle)})"
                 found.append((-abs(z), case, reason))
     reasons = defaultdict(list)
     for _, case, reason in sorted(found):

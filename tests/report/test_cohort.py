@@ -35,7 +35,7 @@ def test_outliers_come_most_unusual_first_with_their_reasons():
     odd = [entry("wet", csf=0.2), entry("poor", dice=0.2), entry("good", dice=0.99)]
     found = outliers([*usual(20), *odd, entry("trifle", csf=0.151)])
     assert list(found) == ["poor", "wet"]
-    assert "CSF share 20.0% (median 15.0%)" in found["wet"]
+    assert "CSF share: 20.0% (median 15.0%)" in found["wet"]
 
 
 def test_a_handful_of_cases_has_no_outliers():
