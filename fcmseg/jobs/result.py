@@ -18,6 +18,7 @@ from fcmseg.core.progress import track
 from fcmseg.io.atomic import PathLike
 from fcmseg.io.image import Image
 from fcmseg.jobs.maps import NOISE_KEY, Class, Maps, MapSource, held, label_dtype
+from fcmseg.jobs.records import strict_json
 from fcmseg.jobs.survey import Overview, Size, as_sizes, measure, size_unit
 from fcmseg.metrics.uncertainty import uncertainty
 from fcmseg.report.colors import NOISE_COLOR, class_color, composite_bands
@@ -78,7 +79,7 @@ class Segmentation:
         if len(self.windows) <= 1:
             return self._held().labels
         labels = self._empty((), label_dtype(self.classes))
-        for window, part in self.stream(lambda maps: maps.labels):
+        for window, part in self.stream(lambda _, maps: maps.labels):
             labels[window] = part
         return labels
 
@@ -129,8 +130,8 @@ class Segmentation:
     def is_scene(self) -> bool:
         return self.image.grid.suffix == ".tif"
 
-    def stream(self, convert: Callable[[Maps], Any]) -> Generator[tuple[Window, Any]]:
-        """Yield each window with `convert(maps)`, computed on other threads a little ahead."""
+    def stream(self, convert: Callable[[Window, Maps], Any]) -> Generator[tuple[Window, Any]]:
+        """Yield each window with `convert(window, maps)`, computed a little ahead."""
         if len(self.windows) <= 1:
             self._held()
         windows, grid = self.windows or [whole(self.image.shape)], self.image.grid
@@ -142,7 +143,7 @@ class Segmentation:
                 values = self.image.read(window)[0] if maps.values is None else maps.values
                 overview.note(window, maps, values)
             totals = measure(maps, window, grid, self.classes, soft=self.soft_sizes)
-            return window, convert(maps), totals
+            return window, convert(window, maps), totals
 
         totals = np.zeros((len(self.classes), 2))
         for window, converted, part in self._each(work, windows):
@@ -154,7 +155,7 @@ class Segmentation:
         """What `<stem>_result.json` holds."""
         libraries = {n: sys.modules[n].__version__ for n in ("numpy", "numba") if n in sys.modules}
         image, sizes = self.image, self.sizes
-        return {
+        record = {
             "format_version": FORMAT_VERSION,
             "job": self.job,
             "versions": {"fcmseg": __version__, "python": platform.python_version(), **libraries},
@@ -172,11 +173,12 @@ class Segmentation:
                 | {"size": size.amount, "share": size.share, "count": size.labelled}
                 for one, color, size in zip(self.classes, self.colors, sizes.values(), strict=True)
             ],
-            "centers": None if self.centers is None else self.centers.tolist(),
+            "centers": self.centers,
             **{key: value() if callable(value) else value for key, value in self.details.items()},
             "scores": None if self.scores is None else self.scores.to_dict(),
-            "warnings": list(self.warnings),
+            "warnings": self.warnings,
         }
+        return strict_json(record)
 
     def picture(self) -> bytes:
         """The QC picture, as a PNG."""
@@ -239,7 +241,7 @@ class Segmentation:
 
     def _surveyed(self) -> np.ndarray:
         if self._totals is None:
-            for _ in self.stream(lambda maps: None):
+            for _ in self.stream(lambda *_: None):
                 pass
         assert self._totals is not None
         return self._totals

@@ -17,9 +17,11 @@ from fcmseg.io.atomic import PathLike, check_free, staged
 from fcmseg.io.image import Image
 from fcmseg.io.write import write_volume
 from fcmseg.jobs.maps import Maps, label_dtype
+from fcmseg.jobs.records import strict_json
 from fcmseg.jobs.result import Segmentation
 from fcmseg.metrics.uncertainty import uncertainty
 from fcmseg.report.colors import to_rgb
+from fcmseg.spatial.windows import Window
 
 VOLUME_FORMATS = ("nii.gz", "nii", "nrrd", "mha", "dicom-seg")
 _FULL, _NO_DATA = 250, 255  # a scene's probability of 1, and its no-data, as bytes
@@ -131,10 +133,7 @@ def _stream_volume(result: Segmentation, request: Request, paths: list[Path]) ->
             stack.enter_context(VolumeWriter(path, grid, dtype))
             for path, dtype in zip(paths, dtypes, strict=True)
         ]
-        slabs = stack.enter_context(
-            closing(result.stream(partial(_volume_layers, request=request)))
-        )
-        for window, layers in slabs:
+        for window, layers in result.stream(lambda _, maps: _volume_layers(maps, request)):
             labels[window] = layers[0]
             for writer, layer in zip(writers, layers, strict=True):
                 writer.write(layer)
@@ -160,10 +159,14 @@ def _stream_scene(result: Segmentation, request: Request, paths: list[Path]) -> 
             stack.enter_context(RasterWriter(path, result.image.grid, **layout))
             for path, layout in zip(paths, layouts, strict=False)
         ]
-        tiles = stack.enter_context(closing(result.stream(partial(_scene_layers, request=request))))
-        for window, layers in tiles:
-            for writer, layer in zip(writers, layers, strict=True):
-                writer.write(window, layer)
+
+        def pack(window: Window, maps: Maps) -> list[Any]:
+            layers = zip(writers, _scene_layers(maps, request), strict=True)
+            return [writer.pack(window, layer) for writer, layer in layers]
+
+        for _, packed in stack.enter_context(closing(result.stream(pack))):
+            for writer, pieces in zip(writers, packed, strict=True):
+                writer.append(pieces)
 
 
 def _scene_layers(maps: Maps, request: Request) -> list[np.ndarray]:
@@ -172,8 +175,9 @@ def _scene_layers(maps: Maps, request: Request) -> list[np.ndarray]:
         layers.append(uncertainty(maps.probabilities)[np.newaxis])
     stored = [layer.copy() if request.float32 else _as_bytes(layer) for layer in layers]
     if not maps.labels.all():
+        empty = maps.probabilities.max(axis=0) == 0  # a consensus has chances beyond its labels
         for layer in stored:
-            np.copyto(layer, math.nan if request.float32 else _NO_DATA, where=maps.labels == 0)
+            np.copyto(layer, math.nan if request.float32 else _NO_DATA, where=empty)
     return [maps.labels[np.newaxis], *stored]
 
 
@@ -198,17 +202,4 @@ def _write_dicom(result: Segmentation, labels: Path, probabilities: Path) -> Non
 
 
 def _write_json(path: Path, content: Any) -> None:
-    path.write_text(json.dumps(_strict(content), indent=2) + "\n", encoding="utf-8")
-
-
-def _strict(value: Any) -> Any:
-    """`value` in JSON's own types, with null for what is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    if isinstance(value, Path):
-        return str(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    path.write_text(json.dumps(strict_json(content), indent=2) + "\n", encoding="utf-8")

@@ -4,9 +4,13 @@ import numpy as np
 
 
 def uncertainty(probabilities: np.ndarray) -> np.ndarray:
-    """One minus the lead of the likeliest class over the next: 0 is sure or unlabelled, 1 a tie."""
-    best, second = np.zeros_like(probabilities[0]), np.zeros_like(probabilities[0])
+    """One minus the lead of the likeliest class over the next: 0 is sure, 1 a tie.
+
+    What the maps leave of 1 is the background's chance, so outside a mask it is 0.
+    """
+    best = np.maximum(1 - probabilities.sum(axis=0), 0)
+    second = np.zeros_like(best)
     for probability in probabilities:
         np.maximum(second, np.minimum(best, probability), out=second)
         np.maximum(best, probability, out=best)
-    return np.where(best > 0, 1 - (best - second), np.float32(0))
+    return 1 - (best - second)

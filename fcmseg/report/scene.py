@@ -11,6 +11,7 @@ PANEL = 640  # pixels along the longest side of the scene
 _GAP = 44
 _SPECTRA_HEIGHT = 320  # pixels, at the least
 _MOST_NAMED_BANDS = 16
+_BRIGHTER = (255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)  # lifts forest and water
 
 
 def draw_scene(
@@ -54,7 +55,8 @@ def draw_scene(
 def _stretched(composite: np.ndarray, labels: np.ndarray) -> np.ndarray:
     inside = labels > 0
     bands = [paper.to_bytes(band, *paper.display_range(band[inside])) for band in composite]
-    return np.stack([bands[index % len(bands)] for index in range(3)], axis=-1)
+    rgb = np.stack([bands[index % len(bands)] for index in range(3)], axis=-1)
+    return rgb if len(bands) == 1 else _BRIGHTER[rgb]
 
 
 def _spectra(

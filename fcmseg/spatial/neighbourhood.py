@@ -63,9 +63,11 @@ def _weigh(
                 _add(columns[corner[2] + step :], width, support)
             own, weighed = source[k, z + corner[0], y + corner[1], corner[2] :], out[k, z, y]
             for x in range(width):
-                # The floor keeps the product clear of the slow subnormal numbers.
-                near = max(support[x], np.float32(1e-2))
-                value = own[x] * ((near * near) * (near * near))
+                near, mine = support[x], own[x]
+                # Dropping the negligible keeps the product clear of the slow subnormal numbers.
+                counts = (mine > np.float32(1e-12)) & (near > np.float32(1e-3))
+                square = near * near if counts else np.float32(0)
+                value = mine * (square * square)
                 so_far, leader = largest[x], winner[x]
                 weighed[x] = value
                 total[x] += value
