@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fcmseg.core.estimator import FuzzyCMeans as FuzzyCMeans
     from fcmseg.core.profiles import profile as profile
     from fcmseg.core.selection import search as search
+    from fcmseg.core.threads import thread_limit as thread_limit
     from fcmseg.core.validity import validity as validity
     from fcmseg.io.image import Image as Image
     from fcmseg.io.load import load as load
@@ -43,6 +44,7 @@ _HOMES = {
     "run_batch": "batch.run",
     "segment": "jobs.segment",
     "Segmentation": "jobs.result",
+    "thread_limit": "core.threads",
 }
 
 __all__ = ["FcmsegError", "FcmsegWarning", *_HOMES]
