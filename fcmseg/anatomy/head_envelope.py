@@ -34,6 +34,7 @@ FAT = 1.2  # times the brightest brain tissue
 
 # Sweeps of the solver, in voxels twice the size and then in the grid's own.
 ROUGH_SWEEPS, FINE_SWEEPS = 150, 80
+FINE_MARGIN = 8.0  # mm around the rough envelope, in which the fine one is sought
 
 
 class Envelope(NamedTuple):
@@ -69,7 +70,9 @@ def find_envelope(heights: np.ndarray, spacing: Spacing) -> Envelope | None:
     likeness = tone.likeness(heights / tone.level_on(heights.shape))
     cost, gain = _terms(likeness, tone, region, spacing)
     gain += certain - FAT_LOSS * _ramp(likeness, FAT * tone.ceiling, FAT**2 * tone.ceiling)
-    shares = cheapest_region(cost, gain, spacing, _rough_cut(cost, gain, spacing), FINE_SWEEPS)
+    shares = _rough_cut(cost, gain, spacing)
+    box = shapes.bounding_box((shares > 0.5) | core, FINE_MARGIN, spacing)
+    shares[box] = cheapest_region(cost[box], gain[box], spacing, shares[box], FINE_SWEEPS)
     region = main_pieces((shares > 0.5) | core, core, 0)
     surface = region & shapes.grow(~region)
     cheapest_nearby = -shapes.grow(-cost)[surface]

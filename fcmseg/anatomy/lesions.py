@@ -77,7 +77,7 @@ def _excess(
 ) -> np.ndarray:
     """Normal tissue is at its brightest in grey matter or, on a noisy scan, in white matter."""
     channel = tissues.contrasts.index("flair")
-    origin = tissues.field.origin[channel]
+    origin = tissues.origin[channel]
     flair = np.where(tissues.mask, values[channel] - origin, 0)
     flair = blurred(flair.astype(np.float32), BLUR, spacing)
     brightest = tissues.levels.values[GM, channel] - origin

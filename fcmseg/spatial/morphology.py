@@ -4,16 +4,20 @@ Whole-array shifts do the work: they run at memory speed and need neither a comp
 """
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
+
+from fcmseg.core.threads import spans, thread_map
 
 Spacing = Sequence[float]
 Box = tuple[slice, ...]
 
 # A squared radius in integer steps, such that the sum of two still fits in a byte.
 _RADIUS_STEPS = 126
+
+_SLAB_BYTES = 1 << 18
 
 # Pieces are sought from this many evenly spread voxels, which bounds the time on a speckled mask.
 _PROBES = 64
@@ -25,6 +29,13 @@ def neighbors(axis: int, step: int = 1) -> Iterator[tuple[Box, Box]]:
     behind = (slice(None),) * axis + (slice(None, -step),)
     yield behind, ahead
     yield ahead, behind
+
+
+def slabs(values: np.ndarray, *, whole: int) -> list[np.ndarray]:
+    """Views that fit in the cache, each with the full length of the axis `whole`."""
+    axis = 1 if whole == 0 else 0
+    rows = max(1, _SLAB_BYTES * values.shape[axis] // values.nbytes)
+    return [values[(slice(None),) * axis + (span,)] for span in spans(values.shape[axis], rows)]
 
 
 def grow(values: np.ndarray) -> np.ndarray:
@@ -50,12 +61,23 @@ def dilate(mask: np.ndarray, radius: float, spacing: Spacing) -> np.ndarray:
     """All voxels within `radius` of the mask: a separable distance transform, cut off there."""
     squared = ~mask * np.uint8(_RADIUS_STEPS + 1)
     for axis, size in enumerate(spacing):
-        source = squared.copy(order="K")
-        for step in range(1, min(int(radius / size * 1.001) + 1, mask.shape[axis])):
-            farther = source + np.uint8(round(_RADIUS_STEPS * (step * size / radius) ** 2))
-            for here, there in neighbors(axis, step):
-                np.minimum(squared[here], farther[there], out=squared[here])
+        steps = range(1, min(int(radius / size * 1.001) + 1, mask.shape[axis]))
+        costs = [np.uint8(round(_RADIUS_STEPS * (step * size / radius) ** 2)) for step in steps]
+        thread_map(partial(_spread, axis=axis, costs=costs), slabs(squared, whole=axis))
     return squared <= _RADIUS_STEPS
+
+
+def _spread(squared: np.ndarray, axis: int, costs: list[np.uint8]) -> None:
+    """Let each voxel be reached from those 1, 2, ... steps away along an axis, at these costs."""
+    # With the axis first, a shift is one run of memory, however short the rows are.
+    lines = np.moveaxis(squared, axis, 0)
+    source = lines.copy()
+    least = source.copy()
+    for step, cost in enumerate(costs, 1):
+        farther = source + cost
+        for here, there in neighbors(0, step):
+            np.minimum(least[here], farther[there], out=least[here])
+    lines[...] = least
 
 
 def erode(mask: np.ndarray, radius: float, spacing: Spacing) -> np.ndarray:
@@ -92,11 +114,14 @@ def filled(mask: np.ndarray) -> np.ndarray:
             face = np.moveaxis(mask, axis, 0)[end]
             face[...] = filled(face)
     # Whatever is in plain sight of the edge is outside, which leaves the flood little to do.
-    outside = np.zeros_like(mask)
-    for axis in range(mask.ndim):
-        outside |= ~np.logical_or.accumulate(mask, axis)
-        outside |= ~np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
-    return ~flood(outside, ~mask)
+    empty, outside = ~mask, np.zeros_like(mask)
+    for axis, direction in product(range(2), (1, -1)):
+        gaps, seen = (np.moveaxis(array, axis, 0)[::direction] for array in (empty, outside))
+        in_sight = gaps[0].copy()
+        for plane in range(len(gaps)):
+            in_sight &= gaps[plane]
+            seen[plane] |= in_sight
+    return ~flood(outside, empty)
 
 
 def large_pieces(mask: np.ndarray, share: float) -> np.ndarray:

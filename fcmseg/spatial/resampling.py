@@ -1,11 +1,13 @@
 """Volumes in other voxels, and at coarser scales."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
-from fcmseg.spatial.morphology import Spacing, pooled
+from fcmseg.core.threads import thread_map
+from fcmseg.spatial.morphology import Spacing, pooled, slabs
 
 
 def resized(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
@@ -41,7 +43,15 @@ def regridded(values: np.ndarray, spacing: Spacing, size: float) -> tuple[np.nda
 
 def blurred(values: np.ndarray, sigma: float, spacing: Spacing) -> np.ndarray:
     """A Gaussian blur, with `sigma` in the units of `spacing`."""
-    return ndimage.gaussian_filter(values, np.divide(sigma, spacing), mode="nearest", truncate=2.5)
+
+    def blur(slab: np.ndarray, axis: int) -> None:
+        voxels = sigma / spacing[axis]
+        ndimage.gaussian_filter1d(slab, voxels, axis, output=slab, mode="nearest", truncate=2.5)
+
+    result = values.copy()
+    for axis in range(values.ndim):
+        thread_map(partial(blur, axis=axis), slabs(result, whole=axis))
+    return result
 
 
 def local_level(
