@@ -2,7 +2,7 @@
 
     python scripts/benchmark_batch.py [throughput scaling memory resuming kills]
 
-`throughput` needs antspyx, and every section psutil. Times are of whole commands.
+`throughput` needs antspyx, and every section psutil. fcmseg's times are of whole commands.
 """
 
 import argparse
@@ -13,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -24,13 +26,15 @@ from fcmseg.core.threads import usable_cores
 
 SAMPLE = Path(__file__).parents[1] / "data_samples/brain_t1.nii.gz"
 ANTS = """
-import sys, ants
+import sys, time, ants
+began = time.perf_counter()
 scan = ants.image_read(sys.argv[1])
 mask = (scan > 0).clone("float")
 corrected = ants.n4_bias_field_correction(scan, mask)
 found = ants.atropos(a=corrected, x=mask, i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
 for number, image in enumerate([found["segmentation"], *found["probabilityimages"]]):
-    ants.image_write(image, f"{sys.argv[2]}_{number}.nii.gz")
+    ants.image_write(image, f"{sys.argv[2]}/{number}.nii.gz")
+print(time.perf_counter() - began)
 """
 
 
@@ -58,26 +62,23 @@ def seconds(scans, output, *options):
 
 
 def throughput(folder):
-    """The peer gets the same cores in the way that suits it best: a process on each."""
+    """The peer gets the same cores both ways, as threads and as processes."""
     cores, brains = usable_cores(), millimetre_brains()
     count = 20 * cores
     ours = 3600 * count / seconds(cohort(folder / "scans", brains, count), folder / "out")
     print(f"fcmseg batch, {count} cases on {cores} cores: {ours:,.0f} cases per hour")
+    for jobs in sorted({1, cores}):
+        peer = partial(peer_rate, folder=folder, threads=cores // jobs)
+        with ThreadPoolExecutor(jobs) as pool:
+            theirs = sum(pool.map(peer, (brains * jobs)[:jobs]))
+        print(f"N4 + Atropos, {jobs} at a time: {theirs:,.0f} an hour; ratio {ours / theirs:.1f}")
 
-    alone = os.environ | {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1"}
-    began = time.perf_counter()
-    peers = [
-        subprocess.Popen([sys.executable, "-c", ANTS, brain, folder / f"ants{core}"], env=alone)
-        for core, brain in zip(range(cores), brains * cores, strict=False)
-    ]
-    theirs = 0
-    while peers:  # each at its own rate, so that a core that finishes early is not counted idle
-        time.sleep(0.05)
-        for peer in [peer for peer in peers if peer.poll() is not None]:
-            assert peer.returncode == 0
-            peers.remove(peer)
-            theirs += 3600 / (time.perf_counter() - began)
-    print(f"N4 + Atropos, {cores} cases: {theirs:,.0f} cases per hour; ratio {ours / theirs:.1f}")
+
+def peer_rate(brain, folder, threads):
+    """Cases per hour, without the time that importing the peer takes."""
+    command = [sys.executable, "-c", ANTS, brain, tempfile.mkdtemp(dir=folder)]
+    limit = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(threads)}
+    return 3600 / float(subprocess.check_output(command, env=os.environ | limit).split()[-1])
 
 
 def scaling(folder, count=40):

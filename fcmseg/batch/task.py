@@ -121,7 +121,8 @@ def _run(task: Task, earlier: Record | None) -> None:
         check_free(task.target, [f"{case.stem}_result.json"], overwrite=task.overwrite)
     before = stamp(case.inputs)
     result = task.settings.segment(case)
-    result.image = replace(result.image, stem=case.stem)  # for the files and the picture's title
+    # The stem names the files and titles the picture. `read` serves what is already in memory.
+    result.image = replace(result.image, stem=case.stem, reader=result.image.read)
     saved = result.save(task.folder.scratch(case.stem), **task.settings.saving)
     facts = json.loads(saved[-1].read_bytes())
     if case.bids_folder:
