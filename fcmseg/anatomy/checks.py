@@ -14,6 +14,7 @@ _SHARES = {
     "Grey matter": (0.30, 0.65),
     "White matter": (0.18, 0.52),
 }
+_MIN_VOXELS = 1000  # a small slice of a brain has more
 _MIN_SEPARATION = 2.0  # standard deviations; there, one pure voxel in six is mislabelled
 _MAX_GAIN_RATIO = 3.0  # from the field's darkest place to its brightest; 3 T coils give about 2
 
@@ -36,8 +37,15 @@ def check_tissues(tissues: Tissues, shares: np.ndarray) -> list[Check]:
     levels, clustering = tissues.levels, tissues.clustering
     separation = min(levels.separation(GM, WM), levels.separation(GM, CSF))
     gain_ratio = float(np.exp(np.ptp(tissues.field.limits, axis=1).max()))
+    voxels = int(np.count_nonzero(tissues.mask))
     converged = clustering.converged
     return [
+        Check(
+            "voxels",
+            voxels,
+            voxels >= _MIN_VOXELS,
+            f"The brain has only {voxels} voxels, too few to learn from; check the mask.",
+        ),
         *map(_check_share, _SHARES, shares.tolist()),
         Check(
             "tissue contrast",

@@ -47,12 +47,15 @@ class Levels:
 
 
 def find_levels(
-    sample: Sample, unsmoothed: np.ndarray, centers: np.ndarray, noise: np.ndarray
+    sample: Sample, unsmoothed: np.ndarray, centers: np.ndarray, noise: np.ndarray, left: float
 ) -> Levels:
-    """From the fuzzy `centers` of a sample that is free of bias, in the order of the tissues."""
-    levels = Levels(centers, sample.spread)
+    """From the fuzzy `centers` of a sample that is free of bias, in the order of the tissues.
+
+    `noise` is that of the `unsmoothed` values, and `left` the share of it that the sample has.
+    """
+    levels = Levels(centers, sample.grain)
     for _ in range(2):
-        levels = replace(levels, scatter=_flat_scatter(sample, levels))
+        levels = replace(levels, scatter=np.maximum(_flat_scatter(sample, levels), left * noise))
         levels = replace(levels, values=_pure_values(sample, unsmoothed, levels))
     return levels if len(noise) == 1 else _weighed(sample, levels, noise)
 
@@ -85,20 +88,27 @@ def _flat_scatter(sample: Sample, levels: Levels) -> np.ndarray:
 
 
 def _weighed(sample: Sample, levels: Levels, noise: np.ndarray) -> Levels:
-    """Let each channel count by its noise, or by how far it strays from the clearest channel.
+    """Let each channel count by its noise, or by how far it strays from the clearest at edges.
 
     Noise alone would favour a channel that is smooth because its slices are thick.
     """
-    gaps = np.diff(np.sort(levels.values, axis=0), axis=0).min(axis=0)
-    clearest = (gaps / np.maximum(levels.scatter, noise)).argmax()
+    clearest = _clearest_channel(sample, levels, noise)
     rising = levels.values[levels.values[:, clearest].argsort()].T
-    values = sample.values[:, sample.interior] if sample.interior.any() else sample.values
-    expected = [np.interp(values[clearest], rising[clearest], own) for own in rising]
-    errors = np.sqrt(np.square(values - expected).mean(axis=1))
+    edges = sample.values[:, sample.interior & (sample.roughness >= np.median(sample.roughness))]
+    expected = [np.interp(edges[clearest], rising[clearest], own) for own in rising]
+    strays = np.sqrt(np.square(edges - expected).sum(axis=1) / max(edges.shape[1], 1))
+    strays[clearest] = 0
     # Part of the scatter within a tissue is true mixing, which no channel should be blamed for.
-    errors[clearest] = 0
-    errors = np.max([errors, noise, levels.scatter / np.sqrt(2)], axis=0)
-    return replace(levels, scatter=errors * (levels.scatter / errors)[clearest])
+    errors = np.maximum(noise, levels.scatter / np.sqrt(2))
+    return replace(levels, scatter=np.maximum(errors * (levels.scatter / errors)[clearest], strays))
+
+
+def _clearest_channel(sample: Sample, levels: Levels, noise: np.ndarray) -> int:
+    """The one that parts the tissues best. Edge voxels count too, so blur tells against it."""
+    gaps = np.diff(np.sort(levels.values, axis=0), axis=0).min(axis=0)
+    deviations = np.abs(sample.values - levels.values.T[:, levels.nearest(sample.values)])
+    errors = np.hypot(deviations.mean(axis=1), noise)
+    return int((gaps / (errors + _LEAST_SCATTER * sample.spread)).argmax())
 
 
 def _lowest(key: np.ndarray, among: np.ndarray, share: float) -> np.ndarray:

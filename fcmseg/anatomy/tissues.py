@@ -18,7 +18,7 @@ from fcmseg.spatial.field import BiasField
 from fcmseg.spatial.morphology import grow
 from fcmseg.spatial.noise import estimate_noise
 from fcmseg.spatial.sampling import Sample, draw_sample
-from fcmseg.spatial.smoothing import smooth
+from fcmseg.spatial.smoothing import NOISE_LEFT, smooth
 from fcmseg.spatial.windows import whole
 
 _M = 2.0
@@ -103,7 +103,7 @@ def fit_tissues(
     sample = draw_sample(smoothed, mask, random_state)
     clustering = cluster_with_field(sample, _start(sample, name), origin, bias=bias)
 
-    centers, spread = clustering.fit.model.centers, sample.spread
+    centers, spread = clustering.fit.model.centers, sample.grain
     depths = naming.depths_at(sample.indices, mask)
     order = by_depth = naming.order_by_depth(centers, spread, clustering.memberships, depths)
     if contrasts:
@@ -118,9 +118,8 @@ def fit_tissues(
 
     stacked = np.array([sample.values, sample.around, values[:, *sample.indices]])
     own, around, unsmoothed = clustering.field.correct_at(stacked, sample.indices)
-    levels = find_levels(
-        replace(sample, values=own, around=around), unsmoothed, centers[order], noise
-    )
+    corrected, left = replace(sample, values=own, around=around), NOISE_LEFT if smoothing else 1
+    levels = find_levels(corrected, unsmoothed, centers[order], noise, left)
     contrasts = tuple(contrasts or map(naming.contrast_of, levels.values.T))
     agrees = by_depth in (None, order)
     return Tissues(smoothed, mask, priors, noise, origin, clustering, levels, contrasts, agrees)
@@ -129,14 +128,15 @@ def fit_tissues(
 def _start(sample: Sample, name: str) -> Model:
     """Centres along the direction in which the channels vary most."""
     values = sample.values
-    scaled = (values - values.mean(axis=1, keepdims=True)) / sample.spread[:, None]
+    scaled = (values - values.mean(axis=1, keepdims=True)) / sample.grain[:, None]
     axis = np.linalg.eigh(scaled @ scaled.T)[1][:, -1]
     position = axis * np.sign(axis[np.flatnonzero(axis)[0]]) @ scaled
     order = np.argsort(position)
     distinct = np.unique(position, return_index=True)[1]
     if len(distinct) < 3:
         raise InputError(
-            f"{name} has {len(distinct)} distinct values in the brain, too few for 3 tissues; "
+            f"{name} has only {len(distinct)} distinct value{'s' * (len(distinct) > 1)} in the "
+            "brain, too few for 3 tissues; "
             "check that it is an MR image and not a mask."
         )
     chosen = order[(np.array(_START) * len(order)).astype(int)]

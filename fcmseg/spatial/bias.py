@@ -18,6 +18,7 @@ from fcmseg.core.model import Model
 from fcmseg.core.progress import shown_by
 from fcmseg.core.solver import Fit, solve
 from fcmseg.core.sums import MemorySource
+from fcmseg.core.threads import thread_map
 from fcmseg.spatial.blas import serial_blas
 from fcmseg.spatial.field import BiasField, design_matrix, terms_for
 from fcmseg.spatial.sampling import Sample, draw_sample
@@ -28,7 +29,7 @@ from fcmseg.spatial.sampling import Sample, draw_sample
 _CAUTION = 0.2
 _USUAL_SIZES = np.array([0.05, 0.015, 0.005])  # of degrees 1, 2 and 3
 _CELLS = 8  # along each axis: within one, classes count as near; about 2 cm in a head
-_UNCONFIRMED = 0.01  # the weight of a class that is alone in its cell
+_UNCONFIRMED = 0.03  # the weight of a class alone in its cell: enough to outvote its own outliers
 _MIN_BENEFIT = 0.02  # a field must take this share off the variance within the classes
 _MIN_VOXELS = 1000  # with fewer, 19 coefficients would follow the noise
 
@@ -60,8 +61,8 @@ def estimate_bias(
 ) -> BiasField:
     """The field of each channel of `values`, (channels, *shape): exactly 1 where none shows."""
     sample = draw_sample(values, valid, random_state)
-    start = fit((sample.values / sample.spread[:, None]).T, n_clusters, random_state=random_state)
-    model = replace(start.model, centers=start.model.centers * sample.spread)
+    start = fit((sample.values / sample.grain[:, None]).T, n_clusters, random_state=random_state)
+    model = replace(start.model, centers=start.model.centers * sample.grain)
     return cluster_with_field(sample, model, zero_level(sample.values)).field
 
 
@@ -86,7 +87,7 @@ def cluster_with_field(
     if not bias or signal.shape[1] < _MIN_VOXELS:
         return plain
 
-    regression = _Regression(sample)
+    regression, crispness = _Regression(sample), clusters.weights.sum()
     rounds, change = 0, np.inf
     while change > _SETTLED and rounds < _MAX_ROUNDS:
         rounds, change = rounds + 1, regression.step(clusters)
@@ -94,7 +95,8 @@ def cluster_with_field(
 
     before = clusters.covariance_of(signal).diagonal()
     useless = clusters.covariance.diagonal() >= (1 - _MIN_BENEFIT) * before
-    if useless.all():
+    # A field that has taken one class for a shaded other also lowers the variance, but blurs them.
+    if useless.all() or clusters.weights.sum() < crispness:
         return plain
     if useless.any():
         regression.weights[useless] = 0
@@ -108,7 +110,7 @@ class _Clusters:
 
     def __init__(self, sample: Sample, start: Model) -> None:
         self.purity, self.spread, self.model, self.n_iter = sample.purity, sample.spread, start, 0
-        self.covariance = np.diag(np.square(self.spread))
+        self.covariance = np.diag(np.square(sample.grain))
 
     def refit(self, values: np.ndarray) -> None:
         floor = np.diag(np.square(0.01 * self.spread))  # for clean or repeated channels
@@ -121,8 +123,9 @@ class _Clusters:
             self.fit = solve(source, start, tol=_CENTER_TOL)
         self.n_iter += self.fit.n_iter
         self.model = replace(self.fit.model, centers=self.fit.model.centers @ root.T)
-        self.values, self.memberships = values, label(self.fit.model, rows)[0]
-        self.weights = np.square(self.memberships) * self.purity + _TINY**2
+        self.values, (self.memberships, nearest) = values, label(self.fit.model, rows)
+        own = nearest == np.arange(len(self.memberships))[:, None]
+        self.weights = np.square(self.memberships) * own * self.purity + _TINY**2
         self.covariance = self.covariance_of(values)
 
     def covariance_of(self, values: np.ndarray) -> np.ndarray:
@@ -178,16 +181,20 @@ class _Regression:
         return (weights / weights.sum()).astype(np.float32)
 
     def _change(self, weights: np.ndarray, errors: np.ndarray, heard: np.ndarray) -> np.ndarray:
-        hessians, gradients = zip(*map(self._normal_equations, errors, heard), strict=True)
+        classes = zip(errors, heard, strict=True)
+        hessians, gradients = zip(*thread_map(self._normal_equations, classes), strict=True)
         hessian, gradient = np.sum(hessians, axis=0), np.sum(gradients, axis=0)
         # What a field for each class would explain, beyond what one for them all does.
         disagreement = sum(map(_explained, hessians, gradients)) - _explained(hessian, gradient)
-        sizes = np.square(_USUAL_SIZES) + np.bincount(self.degrees, np.square(weights), 3)
+        sizes = np.square(_USUAL_SIZES) + np.bincount(
+            self.degrees, np.square(weights), len(_USUAL_SIZES)
+        )
         ridge = _CAUTION * max(disagreement, 0) / sizes[self.degrees] + _TINY
         return np.linalg.solve(hessian + np.diag(ridge), gradient - ridge * weights)
 
-    def _normal_equations(self, errors: np.ndarray, heard: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _normal_equations(self, of_class: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
         """One class's, with its two nuisance terms solved out."""
+        errors, heard = of_class
         weighted = self.rows * heard
         hessian, gradient = (weighted @ self.rows.T).astype(float), weighted @ errors
         shared = np.linalg.pinv(hessian[-2:, -2:], _TINY) @ hessian[-2:, :-2]

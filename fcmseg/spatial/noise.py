@@ -36,8 +36,7 @@ def estimate_noise(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     for _ in range(valid.ndim):
         haar = np.kron(haar, [[1, 1], [1, -1]]) / np.sqrt(2)
     blocks = (np.array([channel[at] for at in corners], np.float64) for channel in values)
-    details = (np.einsum("ij,jn->in", haar[1:], block - block[0]) for block in blocks)
-    return np.array(list(map(_calm_deviation, details)))
+    return np.array([_calm_deviation(block, haar) for block in blocks])
 
 
 def _whole_blocks(valid: np.ndarray) -> list[tuple[np.ndarray, ...]]:
@@ -53,12 +52,15 @@ def _whole_blocks(valid: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     return [tuple(2 * b + c for b, c in zip(blocks, corner, strict=True)) for corner in corners]
 
 
-def _calm_deviation(details: np.ndarray) -> float:
-    structure = np.square(details[:-1]).sum(axis=0)
-    # Blocks of one value are fill or saturation, unless the image has little else: then it is
-    # piecewise constant, and has no noise.
-    varied = structure > 0
-    if varied.mean() < 0.25:
+def _calm_deviation(blocks: np.ndarray, haar: np.ndarray) -> float:
+    """`blocks` is (corners, n)."""
+    flat = (blocks == blocks[0]).all(axis=0)
+    if flat.any():  # the commonest value that fills whole blocks is a background, with no noise
+        levels, counts = np.unique(blocks[0, flat], return_counts=True)
+        blocks = blocks[:, ~flat | (blocks[0] != levels[counts.argmax()])]
+    if not blocks.size:
         return 0.0
-    calm = varied & (structure <= np.median(structure[varied]))
-    return float(np.abs(details[-1, calm]).mean() / _MEAN_DEVIATION)
+    *others, mixed = np.einsum("ij,jn->in", haar[1:], blocks - blocks[0])
+    structure = np.square(others).sum(axis=0)
+    calm = structure <= np.median(structure)
+    return float(np.abs(mixed[calm]).mean() / _MEAN_DEVIATION)

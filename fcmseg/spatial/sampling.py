@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 
-# Enough to place a class's level within about 0.2 % of its contrast; a fit's time is in proportion.
-SAMPLE_SIZE = 30_000
+# With this many, another seed moves a brain's volumes by under 0.5 %. Time grows in proportion.
+SAMPLE_SIZE = 80_000
 
+_LEAST_GRAIN = 0.1  # of the spread: among channels this clean, none is favoured
 _OUTLIERS = 0.002  # share at either end of a channel that is clipped, so as not to take a class
 
 
@@ -23,6 +24,9 @@ class Sample:
         (channels, n), with outliers clipped.
     spread
         (channels,): their standard deviations, and 1 for a constant channel.
+    grain
+        (channels,): the same within a typical neighbourhood. In this unit a channel of pure
+        noise has little spread, so it is the one that clustering starts in.
     around
         (channels, n): the mean of each voxel's neighbours.
     roughness
@@ -35,6 +39,7 @@ class Sample:
     indices: np.ndarray
     values: np.ndarray
     spread: np.ndarray
+    grain: np.ndarray
     around: np.ndarray
     roughness: np.ndarray
     interior: np.ndarray
@@ -66,12 +71,13 @@ def draw_sample(values: np.ndarray, valid: np.ndarray, random_state: int = 0) ->
         squares += np.square(difference)
         known += inside
     variance = (squares / known - np.square(total / known)).clip(0)
-    spread = np.where(high > low, own.std(axis=1, keepdims=True), 1)
-    roughness = np.sqrt((variance / np.square(spread)).sum(axis=0))
+    spread = np.where(high[:, 0] > low[:, 0], own.std(axis=1), 1)
+    grain = np.sqrt(np.median(variance, axis=1)).clip(_LEAST_GRAIN * spread)
+    roughness = np.sqrt((variance / np.square(grain[:, None])).sum(axis=0))
     roughness /= max(np.median(roughness), 0.1 * roughness.mean()) or 1
     around = own + total / np.maximum(known - 1, 1)
     interior = known == len(places)
-    return Sample(valid.shape, np.array(indices), own, spread[:, 0], around, roughness, interior)
+    return Sample(valid.shape, np.array(indices), own, spread, grain, around, roughness, interior)
 
 
 def _draw_indices(valid: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -20,6 +20,9 @@ from fcmseg.spatial.morphology import bounding_box
 #: How far from a voxel the input can change its result: 2 to fill gaps, 2 for blocks, 1 to average.
 HALO = 5
 
+#: The share of the noise that is left in a flat region of a volume.
+NOISE_LEFT = 0.3
+
 # Both in noise standard deviations. More of either removes more noise, and more thin structure.
 _SHRINKAGE = 1.75  # cosine coefficients below this are dropped
 _LIKENESS = 0.65  # the width of the range kernel
@@ -128,7 +131,7 @@ class _Slab:
         buffers = [spare, np.zeros(len(values), np.float32)]
         for turn, step in enumerate(self.steps):
             otherwise = np.float32(0 if step == 1 else np.nan)
-            _fill(values, step, otherwise, *self._run(3), buffers[turn % 2])
+            _fill(values, step, otherwise, *self._run(4), buffers[turn % 2])
             values = buffers[turn % 2]
         middle = self.steps[1] if len(self.steps) == 3 else 0
         threshold = np.float32(_SHRINKAGE * sigma)
