@@ -15,7 +15,7 @@ def fuse(
     /,
     *,
     output: Output,
-    method: Literal["staple", "vote"] = "staple",
+    method: Literal["auto", "staple", "vote"] = "auto",
     image: Path | None = None,
     resample: bool = False,
     saving: Saving = _USUAL_SAVING,
@@ -29,6 +29,7 @@ def fuse(
         One label image per rater, all numbered alike.
     method
         staple learns each rater's errors and weighs the votes by them; vote counts all alike.
+        auto is STAPLE unless the raters err at the same places, which misleads it; then GLAD.
     image
         The scan that was labelled. The picture shows it, and the result takes its grid.
     resample

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -17,15 +17,18 @@ from fcmseg.io.image import Image
 from fcmseg.io.labels import read_labels
 from fcmseg.io.load import Source
 from fcmseg.jobs.maps import Class, Maps
+from fcmseg.jobs.records import strict_json
 from fcmseg.jobs.result import Segmentation
 from fcmseg.jobs.scoring.inputs import on_one_grid
-from fcmseg.jobs.scoring.record import defined_mean, strict_json
+from fcmseg.jobs.scoring.record import defined_mean
 from fcmseg.metrics import fusion
 from fcmseg.metrics.ballots import ABSTAIN, Ballots, distinct_votes
+from fcmseg.metrics.difficulty import Glad
 from fcmseg.metrics.overlap import Overlap
 from fcmseg.spatial.windows import shape_of, stream_map, tiles
 
-Method = Literal["staple", "vote"]
+Method = Literal["auto", "staple", "vote"]
+Model = fusion.Staple | Glad
 
 MOST_LABELS = 500  # each gets a map; FreeSurfer's finest whole-brain atlas has about 200
 _LARGEST_CODE = 2**16 - 1
@@ -70,7 +73,7 @@ class Consensus(Segmentation):
 def fuse(
     labels: Sequence[Source],
     *,
-    method: Method = "staple",
+    method: Method = "auto",
     image: Source | None = None,
     resample: bool = False,
 ) -> Consensus:
@@ -83,27 +86,29 @@ def fuse(
         0 is a vote for background. Where an image has no data, its rater abstains.
     method
         "staple" learns each rater's errors and weighs the votes by them; "vote" counts all alike.
+        "auto" is STAPLE unless the raters err at the same places, which misleads it; then GLAD.
     image
         The scan that was labelled. The picture shows it, and the result takes its grid.
     resample
         Put the raters on one grid if theirs differ, instead of refusing.
     """
-    if method not in ("staple", "vote"):
-        raise OptionError(f"method must be staple or vote, not {method!r}.")
+    if method not in get_args(Method):
+        raise OptionError(f"method must be auto, staple or vote, not {method!r}.")
     images, shown = _open(labels, image, resample)
     windows = _windows(shown.grid, len(images))
     counted = stream_map(lambda window: Ballots.of(_votes(images, window)), windows)
     ballots = Ballots.total(track(counted, "Counting votes", len(windows)))
     codes = _codes(ballots, images)
 
-    staple = fusion.Staple.fit(ballots) if method == "staple" else None
-    rule = staple or fusion.vote
+    model = _fit(ballots, method)
+    rule = model or fusion.vote
     overlaps = fusion.expected_overlaps(ballots, rule)
     raters = [Rater(one.name, own) for one, own in zip(images, overlaps, strict=True)]
-    doubts = _doubts(raters, ballots, staple)
+    doubts = _doubts(raters, ballots, model)
     for doubt in doubts:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
 
+    title = model.name if model else "Vote"
     names = {code: name for one in reversed(images) for code, name in one.label_names.items()}
     return Consensus(
         image=shown,
@@ -114,10 +119,11 @@ def fuse(
         windows=_windows(shown.grid, max(len(images), len(codes))),
         inputs=[path for one in images for path in one.paths],
         warnings=doubts,
-        notes=_notes(raters, method, image is None),
+        notes=_notes(raters, title, image is None),
         details={
             "settings": {"method": method, "resample": resample},
-            "convergence": staple and {"n_iter": staple.n_iter, "converged": staple.converged},
+            "fused_by": title.lower(),
+            "convergence": model and {"n_iter": model.n_iter, "converged": model.converged},
             "raters": [rater.to_dict() for rater in raters],
         },
     )
@@ -183,6 +189,13 @@ def _codes(ballots: Ballots, images: Sequence[Image]) -> np.ndarray:
     return codes.astype(np.min_scalar_type(codes[-1]))
 
 
+def _fit(ballots: Ballots, method: Method) -> Model | None:
+    if method == "vote":
+        return None
+    staple = fusion.Staple.fit(ballots)
+    return staple if method == "staple" or staple.explains(ballots) else Glad.fit(ballots)
+
+
 def _maps(images: Sequence[Image], rule: fusion.Rule, codes: np.ndarray, window: Window) -> Maps:
     votes, places = distinct_votes(_votes(images, window))
     table, winners = fusion.decide(votes, rule, codes)
@@ -193,13 +206,13 @@ def _maps(images: Sequence[Image], rule: fusion.Rule, codes: np.ndarray, window:
     )
 
 
-def _doubts(raters: Sequence[Rater], ballots: Ballots, staple: fusion.Staple | None) -> list[str]:
+def _doubts(raters: Sequence[Rater], ballots: Ballots, model: Model | None) -> list[str]:
     doubts = []
     if len(raters) == 2:
         doubts.append("Two raters cannot show which of them is right where they differ.")
-    if staple and not staple.converged:
-        doubts.append(f"STAPLE had not settled after {staple.n_iter} steps.")
-    if ties := fusion.tied_voxels(ballots, staple or fusion.vote):
+    if model and not model.converged:
+        doubts.append(f"{model.name} had not settled after {model.n_iter} steps.")
+    if ties := fusion.tied_voxels(ballots, model or fusion.vote):
         doubts.append(f"{ties:,} voxels were tied, and got the lowest of their likeliest labels.")
     used = [{label for label, o in rater.labels.items() if o.predicted} for rater in raters]
     if len(set().union(*used)) == 1 and ballots.votes.all():
@@ -214,8 +227,7 @@ def _doubts(raters: Sequence[Rater], ballots: Ballots, staple: fusion.Staple | N
     return doubts
 
 
-def _notes(raters: Sequence[Rater], method: Method, on_first_rater: bool) -> list[str]:
-    title = "STAPLE" if method == "staple" else "Vote"
+def _notes(raters: Sequence[Rater], title: str, on_first_rater: bool) -> list[str]:
     values = ", ".join(f"{rater.reliability:.3f}" for rater in raters)
     notes = [f"{title} of {len(raters)} raters, whose reliabilities are {values}."]
     return notes + ["The image shown is the first rater's labels."] * on_first_rater

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _TOLERANCE = 1e-6
 _MOST_STEPS = 1000
 # Voxels added to each cell of a rater's confusion matrix, so that no vote is a veto.
 _PSEUDOCOUNT = 1e-6
+# Disputes foretold for each one seen. Independent errors give 1.00, those of outline up to 1.2.
+_MOST_FORETOLD = 1.03
 
 
 def vote(votes: np.ndarray, candidates: Candidates) -> np.ndarray:
@@ -42,6 +44,7 @@ class Staple:
     Warfield, Zou and Wells (2004), with the prior estimated too, as by Dawid and Skene (1979).
     """
 
+    name: ClassVar = "STAPLE"
     log_prior: np.ndarray
     raters: list[_Rater]
     n_iter: int
@@ -71,6 +74,24 @@ class Staple:
             for rater, own in zip(self.raters, votes, strict=True)
         )
         return _posterior(candidates, self.log_prior, self.raters, places)
+
+    def explains(self, ballots: Ballots) -> bool:
+        """Whether the raters err independently, as STAPLE takes them to.
+
+        Errors that gather at the same voxels leave fewer in dispute than their rates foretell.
+        """
+        candidates = Candidates.of(ballots.votes)
+        log_unanimous = np.zeros(candidates.labels.size)
+        for rater, own in zip(self.raters, ballots.votes, strict=True):
+            abstains = own[candidates.ballots] == ABSTAIN
+            cells = join_keys(candidates.labels, np.where(abstains, ABSTAIN, candidates.labels))
+            places = np.searchsorted(rater.cells, cells).clip(max=rater.cells.size - 1)
+            ever_cast = rater.cells[places] == cells
+            log_unanimous += np.where(ever_cast, rater.log_chances[places], -np.inf)
+        counts, chances = ballots.counts[candidates.ballots], self(ballots.votes, candidates)
+        foretold = (counts * chances) @ -np.expm1(log_unanimous)
+        disputed = ballots.counts[np.bincount(candidates.ballots, None, ballots.counts.size) > 1]
+        return bool(foretold <= _MOST_FORETOLD * disputed.sum())
 
 
 def _cell_keys(votes: np.ndarray, candidates: Candidates) -> np.ndarray:

@@ -104,3 +104,23 @@ def test_doubtful_panels_are_named():
 def test_refusals(raters, error, message):
     with pytest.raises(error, match=message):
         fcmseg.fuse(raters)
+
+
+def test_outlines_of_a_small_structure_are_not_swollen_by_the_background():
+    truth = (blobs((60, 60, 60), 19, sigma=4) == 19).astype(np.uint8)
+    raters = [unsteady(truth, e, seed) for seed, e in enumerate((0.6, 0.8, 1.0, 1.3, 1.6), 1)]
+    result, skills = fcmseg.fuse(raters), [mean_dice(rater, truth) for rater in raters]
+    assert result.record()["fused_by"] == "glad"
+    assert mean_dice(result.labels, truth) > max(skills)
+    reliabilities = [rater.reliability for rater in result.raters]
+    assert np.argsort(reliabilities).tolist() == np.argsort(skills).tolist()
+
+
+def test_a_far_better_rater_is_followed_closely():
+    raters = [unsteady(TRUTH, e, seed) for seed, e in enumerate((0.25, 1.0, 1.3, 1.6, 2.0), 1)]
+    partial = np.ma.masked_array(raters[4], np.indices(TRUTH.shape)[0] < 10)
+    assert mean_dice(fcmseg.fuse([*raters[:4], partial]).labels) > mean_dice(raters[0]) - 0.02
+
+
+def test_independent_errors_are_left_to_staple():
+    assert fcmseg.fuse(RATERS).record()["fused_by"] == "staple"

@@ -9,9 +9,10 @@ from typing import Any
 from fcmseg.core.progress import track
 from fcmseg.errors import FcmsegError, OptionError
 from fcmseg.io.atomic import PathLike, staged
+from fcmseg.jobs.records import strict_json
 from fcmseg.jobs.scoring.labels import score
 from fcmseg.jobs.scoring.pairing import pair_files
-from fcmseg.jobs.scoring.record import Scores, SoftScores, defined_mean, strict_json
+from fcmseg.jobs.scoring.record import Scores, SoftScores, defined_mean
 from fcmseg.jobs.scoring.soft import soft_dice
 from fcmseg.metrics.overlap import Confusion
 from fcmseg.spatial.windows import stream_map

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from math import isfinite, isnan
+from math import isnan
 from typing import Any
 
+from fcmseg.jobs.records import strict_json
 from fcmseg.metrics.overlap import Confusion, ratio
 
 
@@ -129,10 +130,3 @@ class SoftScores:
 def defined_mean(values: Iterable[float]) -> float:
     defined = [value for value in values if not isnan(value)]
     return ratio(sum(defined), len(defined))
-
-
-def strict_json(value: Any) -> Any:
-    """`value` with text for keys, and None for NaN and infinity."""
-    if isinstance(value, Mapping):
-        return {str(key): strict_json(item) for key, item in value.items()}
-    return None if isinstance(value, float) and not isfinite(value) else value
