@@ -74,19 +74,17 @@ def add_tallies(tallies: Iterable[Tally]) -> Tally:
 
 def _as_words(labels: np.ndarray) -> np.ndarray | None:
     """Eight labels to a word, in whole blocks; None if any is not a byte's value."""
-    if labels.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            stored, labels = labels, labels.astype(np.uint8)
-        if (labels != stored).any():
+    if labels.itemsize > 1:
+        wide = _read_only(labels, labels.dtype.newbyteorder("="))
+        labels = np.empty(wide.size, np.uint8)
+        if not _narrow(wide, labels):
             return None
-    elif labels.itemsize > 1 and not 0 <= np.bitwise_or.reduce(labels) < 256:
-        return None
     if missing := -labels.size % _BLOCK:
         labels = np.concatenate([labels, np.zeros(missing, labels.dtype)])
     return _read_only(labels, np.uint8).view(np.uint64)
 
 
-def _read_only(array: np.ndarray, dtype: type) -> np.ndarray:
+def _read_only(array: np.ndarray, dtype: Any) -> np.ndarray:
     """Numba would compile a second kernel for an array that differs only in being writable."""
     view: np.ndarray = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
@@ -98,6 +96,18 @@ def _ctpop(_: Any, word: Any) -> Any:
 
 
 _count_ones: Any = intrinsic(_ctpop)
+
+
+@kernel
+def _narrow(wide: Any, narrow: Any) -> bool:
+    """Copy into bytes, and tell whether that lost nothing. One pass, since memory is the limit."""
+    lost = False
+    for i in range(wide.size):
+        value = wide[i]
+        byte = np.int32(value if 0 <= value <= 255 else 0)
+        narrow[i] = byte
+        lost |= byte != value
+    return not lost
 
 
 @kernel

@@ -187,7 +187,7 @@ def _are_plain_arrays(predicted: Source, reference: Source) -> bool:
     return all(
         type(labels) in (np.ndarray, np.memmap)
         and labels.shape == predicted.shape
-        and labels.dtype.kind in "biuf"
+        and labels.dtype.char in "?bBhHiIlLqQfd"  # the types that Numba knows
         for labels in (predicted, reference)
     )
 

@@ -240,3 +240,9 @@ def test_an_empty_reference_is_doubted():
 def test_bad_options_are_refused(options):
     with pytest.raises(OptionError, match=next(iter(options))):
         fcmseg.score(GUESS, TRUTH, **options)
+
+
+@pytest.mark.parametrize("dtype", [">i4", "f2", "u8", "f4"])
+def test_dice_takes_any_type_and_labels_that_wrap_in_a_byte(dtype):
+    assert fcmseg.dice(np.array([1, 2, 2], dtype), np.array([1, 2, 0], dtype)) == {1: 1, 2: 2 / 3}
+    assert fcmseg.dice(np.array([1, 257], dtype), np.array([1, 1], dtype)) == {1: 2 / 3, 257: 0}
