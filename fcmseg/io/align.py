@@ -42,9 +42,8 @@ def align(
             "so their positions cannot be compared; save both in one format."
         )
     comparable = (source.placed and target.placed) or source.kind == target.kind == "volume"
+    other = uncropped(other, target)
     if comparable and (turned := _turned(other, target)):
-        return turned
-    if comparable and other.is_cropped and (turned := _turned(_padded(other, target), target)):
         return turned
     if not (source.placed and target.placed):
         return _by_shape(other, onto)
@@ -90,10 +89,10 @@ def _turned(image: Image, target: Grid) -> Image | None:
     flips = tuple(bool(axis in long_axes and steps[axis, axes[axis]] < 0) for axis in range(3))
     if axes == (0, 1, 2) and not any(flips) and source.shape == target.shape:
         return replace(image, grid=target, reader=image.read)
-    return replace(image, grid=target, reader=partial(_read_turned, image, axes, flips))
+    return replace(image, grid=target, reader=partial(read_turned, image, axes, flips))
 
 
-def _read_turned(
+def read_turned(
     image: Image, axes: tuple[int, ...], flips: tuple[bool, ...], window: Window
 ) -> Block:
     """Axis `i` of the window is axis `axes[i]` of `image`, backwards if `flips[i]`."""
@@ -113,19 +112,29 @@ def _read_turned(
     return turn(values), turn(valid[np.newaxis])[0]
 
 
-def _padded(image: Image, target: Grid) -> Image:
-    """`image` with zeros around it, on its own lattice, as far as `target` reaches."""
+def uncropped(image: Image, target: Grid) -> Image:
+    """A cropped `image` with zeros around it, on its own lattice, as far as `target` reaches."""
+    if not (image.is_cropped and target.placed and len(image.shape) == 3):
+        return image
     centres = np.array(list(product(*((0, n - 1) for n in _three(target.shape))))).T
     reach = np.rint(indices_in(image.grid, target, centres)).astype(int)
-    before, after = -reach.min(axis=1), reach.max(axis=1) + 1 - image.shape
-    shape = before + image.shape + after
-    if min(*before, *after) < 0 or sorted(shape) != sorted(_three(target.shape)):
-        return image
+    before = -reach.min(axis=1).clip(max=0)
+    shape = before + np.maximum(reach.max(axis=1) + 1, image.shape)
     affine = image.affine.copy()
     affine[:3, 3] -= affine[:3, :3] @ before
-    values = np.pad(image.read()[0], [(0, 0), *zip(before, after, strict=True)])
-    padded = Image.in_memory(values, Grid.of_volume(tuple(shape), affine))
-    return replace(image, grid=padded.grid, reader=padded.reader, is_cropped=False)
+    grid = Grid.of_volume(tuple(shape), affine)
+    return replace(image, grid=grid, reader=partial(_read_padded, image, before))
+
+
+def _read_padded(image: Image, before: np.ndarray, window: Window) -> Block:
+    starts, stops = np.transpose([(part.start, part.stop) for part in window]) - before
+    values = np.zeros((image.n_channels, *stops - starts), image.dtype, order="F")
+    valid = np.ones_like(values[0], bool)
+    first, last = starts.clip(0, image.shape), stops.clip(0, image.shape)
+    if (first < last).all():
+        inside = tuple(map(slice, first - starts, last - starts))
+        values[:, *inside], valid[inside] = image.read(tuple(map(slice, first, last)))
+    return values, valid
 
 
 def _by_shape(other: Image, onto: Image) -> Image:
@@ -135,16 +144,29 @@ def _by_shape(other: Image, onto: Image) -> Image:
             f"{other.name} and {onto.name} have different control points; "
             "warp both onto one grid with gdalwarp."
         )
+    unplaced, placed = (onto, other) if other.grid.placed else (other, onto)
     if other.shape == onto.shape:
+        if _may_be_transposed(unplaced.grid, placed.grid):
+            raise InputError(
+                f"{unplaced.name} states no position, and its shape fits {placed.name} with its "
+                "slices along the first axis or the last; save both in one format."
+            )
         return replace(other, grid=onto.grid, reader=other.read)
     if (_three(other.shape) == _three(onto.shape)).all():
-        reader = partial(_read_turned, other, (0, 1, 2), (False,) * 3)
+        reader = partial(read_turned, other, (0, 1, 2), (False,) * 3)
         return replace(other, grid=onto.grid, reader=reader)
-    unplaced = onto if other.grid.placed else other
     raise InputError(
         f"{other.name} has {other.grid} but {onto.name} has {onto.grid}; "
         f"{unplaced.name} states no position, so their shapes must be the same."
     )
+
+
+def _may_be_transposed(stack: Grid, volume: Grid) -> bool:
+    """A TIFF stack has its slices first, and a volume last unless it was made from a stack."""
+    if not (stack.kind == "volume" and volume.placed and len(stack.shape) == 3):
+        return False
+    same_axes = np.array_equal(np.sign(stack.affine[:3, :3]), np.sign(volume.affine[:3, :3]))
+    return stack.shape[0] == stack.shape[2] and not same_axes
 
 
 def _is_coarser_twin(source: Grid, target: Grid) -> bool:

@@ -59,7 +59,7 @@ def family_of(path: Path) -> str:
     if named and family and named != family:
         raise InputError(f"{path} is named {suffix} but holds {found} data; mend its extension.")
     if named == "nifti":
-        _check_compression(path, head)
+        _check_name(path, head)
     elif head.startswith((_GZIP_MAGIC, _ZIP_MAGIC)):
         raise InputError(f"{path} is a compressed archive; unpack it first.")
     if named is None and family in ("nifti", "itk"):
@@ -112,7 +112,11 @@ def _format_suffix(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _WRAPPERS else path).suffix.lower()
 
 
-def _check_compression(path: Path, head: bytes) -> None:
+def _check_name(path: Path, head: bytes) -> None:
+    """nibabel goes by the name alone, and for `a.Nii` it would open `a.nii`."""
+    suffix = _format_suffix(path)
+    if suffix not in path.name and suffix.upper() not in path.name:
+        raise InputError(f"{path} has an extension of mixed case; write it as {suffix}.")
     zipped, named_zipped = head.startswith(_GZIP_MAGIC), path.suffix.lower() in (".gz", ".mgz")
     if zipped and not named_zipped:
         raise InputError(f"{path} is gzip-compressed; add .gz to its name.")

@@ -28,7 +28,7 @@ class Image:
     has_nodata
         Whether the source declares a no-data value, a mask or an alpha band.
     is_cropped
-        Whether the source leaves out slices that are all 0, as a DICOM segmentation may.
+        Whether it may leave out slices that are all 0, as DICOM and 3D Slicer segmentations do.
     palette
         Where the values are colour indices, their colours: uint8, (indices, RGBA).
     label_names

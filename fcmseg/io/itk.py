@@ -48,6 +48,7 @@ def read(path: Path, volume: int | None) -> Image:
         Grid.of_volume(values.shape, _affine(source, header)),
         name=name,
         paths=(path, *_data_file(path, header)),
+        is_cropped="Segmentation_ReferenceImageExtentOffset" in header,
         label_names=_segment_names(header),
         details={"format": format_name, "stored as": values.dtype.name},
     )

@@ -34,18 +34,15 @@ def read_labels(image: Image, window: Window | None = None) -> Block:
 
 def as_mask(image: Image, window: Window | None = None) -> np.ndarray:
     """True inside the mask: wherever it is not 0, or from one half up where it is soft."""
-    if image.n_channels > 1 and image.grid.kind == "raster":  # black and white, saved as colour
-        values, valid = image.read(window)
-        if (values == values[0]).all():
-            return valid & (values[0] != 0)
     mask, _ = _one_channel(image, window, "a mask")
     return np.abs(mask) >= 0.5 if mask.dtype.kind == "f" else mask != 0
 
 
 def _one_channel(image: Image, window: Window | None, role: str) -> Block:
-    if image.n_channels != 1:
+    (values, *others), valid = image.read(window)
+    may_be_grey = image.grid.kind == "raster"  # drawing programs save grey as three equal colours
+    if others and not (may_be_grey and all(np.array_equal(values, other) for other in others)):
         raise InputError(f"{image.name} has {image.n_channels} channels; give one, as {role}.")
-    (values,), valid = image.read(window)
     return values if valid.all() else np.where(valid, values, values.dtype.type(0)), valid
 
 

@@ -83,14 +83,17 @@ def _single(source: Source, volume: int | None, channel_axis: int | None) -> Ima
         return replace(image, stem=stem_of(Path(file))) if file else image
     if hasattr(source, "__array__") or isinstance(source, list | tuple):
         return arrays.from_array(source, channel_axis, "the array")
-    raise InputError(
-        f"a {type(source).__name__} is not an image; give a path, an array or a nibabel image."
-    )
+    kind = f"{type(source).__module__}.{type(source).__name__}".removeprefix("builtins.")
+    raise InputError(f"a {kind} is not an image here; give a path, an array or a nibabel image.")
 
 
 def _existing(source: str | os.PathLike[str]) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"load takes the path of one image, not a {type(source).__name__}.")
     path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path's raises on an unknown user
-    if not (path.is_file() or path.is_dir()):
+    with reading(str(path), "an image"):
+        exists = path.is_file() or path.is_dir()
+    if not exists:
         remote = ":/" in str(source) or str(source).startswith("/vsi")
         advice = "only local files are read, so download it first" if remote else "check the path"
         raise MissingFileError(f"{source} does not exist; {advice}.")

@@ -6,22 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import nibabel
 import numpy as np
 from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.openers import ImageOpener
 
 from fcmseg.core.threads import spans
 from fcmseg.errors import InputError
 from fcmseg.io.grid import Grid
 from fcmseg.io.gzip import GzipWriter, Piece
 from fcmseg.io.image import Image, rescale
-from fcmseg.io.imports import hidden
 from fcmseg.io.refusals import MAX_VOLUMES, check_size, choose, damaged, muted, reading
-
-# nibabel wants pydicom only for a rare header extension, and takes three times as long with it.
-with hidden("pydicom"):
-    import nibabel
-    from nibabel.arrayproxy import ArrayProxy
-    from nibabel.openers import ImageOpener
 
 _FORMAT_NAMES = {"Nifti1": "NIfTI-1", "Nifti2": "NIfTI-2", "MGH": "MGH", "Minc": "MINC"}
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by xyzt_units: metres and microns; all else is mm

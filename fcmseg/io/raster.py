@@ -1,7 +1,8 @@
 """Rasters and pictures, read through rasterio one window at a time."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rasterio.errors import RasterioIOError
 from rasterio.windows import Window as RasterioWindow
 
 from fcmseg.errors import InputError, MissingFileError
+from fcmseg.io.align import read_turned
 from fcmseg.io.formats import envi_header, is_image_name
 from fcmseg.io.gdal import DRIVERS, TILE, Handles, open_dataset, session
 from fcmseg.io.georeference import Georeference
@@ -28,6 +30,16 @@ CLASS_TAG = "CLASS_"  # band metadata `CLASS_3=water` names a label
 _FORMAT_NAMES = {"GTiff": "TIFF", "JP2OpenJPEG": "JPEG 2000", "HFA": "ERDAS Imagine"}
 _ENVI_DATA_SUFFIXES = ("", ".img", ".dat", ".bil", ".bip", ".bsq", ".raw", ".bin", ".envi")
 _COLOURS = ("red", "green", "blue", "nir", "rededge", "swir", "coastal", "yellow", "pan")
+# By EXIF orientation: the stored axes that become rows and columns, and which run backwards.
+_EXIF_TURNS = {
+    "2": ((0, 1), (False, True)),
+    "3": ((0, 1), (True, True)),
+    "4": ((0, 1), (True, False)),
+    "5": ((1, 0), (False, False)),
+    "6": ((1, 0), (False, True)),
+    "7": ((1, 0), (True, True)),
+    "8": ((1, 0), (True, False)),
+}
 _PROBE = 64  # pixels a side of the patches that tell an alpha band from a mislabelled one
 
 
@@ -40,7 +52,7 @@ def read(path: Path, volume: int | None) -> Image:
             parts = _parts(dataset)
             if not parts:
                 choose(name, ["the raster"], volume)
-                return describe(dataset, name, paths)
+                return _upright(describe(dataset, name, paths), dataset)
             index = choose(name, [_part_name(dataset, part) for part in parts], volume)
             with open_dataset(parts[index], (dataset.driver,)) as part:
                 return describe(part, name, paths)
@@ -68,6 +80,21 @@ def describe(dataset: Any, name: str, paths: tuple[Path, ...]) -> Image:
         wavelengths=_wavelengths(dataset, bands),
         block_shape=dataset.block_shapes[0],
         details=_details(dataset, reader),
+    )
+
+
+def _upright(image: Image, dataset: Any) -> Image:
+    """A photograph as viewers show it: cameras store it as the sensor lay, with a note."""
+    turn = _EXIF_TURNS.get(dataset.tags().get("EXIF_Orientation"))
+    if turn is None or image.grid.placed or dataset.gcps[0] or dataset.rpcs:
+        return image
+    axes, flips = turn
+    return replace(
+        image,
+        grid=replace(image.grid, shape=tuple(image.shape[axis] for axis in axes)),
+        reader=partial(read_turned, image, (*axes, 2), (*flips, False)),
+        block_shape=None,
+        details={**image.details, "orientation": "turned upright, as its EXIF tag asks"},
     )
 
 

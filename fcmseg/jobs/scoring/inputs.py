@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fcmseg.core.threads import spans, thread_map
-from fcmseg.io.align import align
+from fcmseg.io.align import align, uncropped
 from fcmseg.io.grid import Grid, Window
 from fcmseg.io.image import Image
 from fcmseg.io.labels import read_labels
@@ -46,13 +46,13 @@ def on_one_grid(
         for role, image in zip(sources, thread_map(as_image, sources.values()), strict=True)
     ]
     onto = max(images, key=_geometry_known)
+    for image in images:  # each cropped segmentation may hold slices that the others leave out
+        onto = uncropped(onto, image.grid)
     return [align(image, onto, resample=resample, labels=labels) for image in images]
 
 
-def _geometry_known(image: Image) -> tuple[int, ...]:
-    """A DICOM segmentation may omit its empty slices, and fits onto a fuller grid only."""
-    covered = prod(image.shape) if image.is_cropped else 0
-    return image.grid.placed, image.grid.scaled, not image.is_cropped, covered
+def _geometry_known(image: Image) -> tuple[bool, ...]:
+    return image.grid.placed, image.grid.scaled, not image.is_cropped
 
 
 def stored_axes(image: Image) -> list[int]:
