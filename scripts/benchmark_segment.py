@@ -2,7 +2,7 @@
 
     FCMSEG_DATA=... python scripts/benchmark_segment.py [SECTION...] [--scratch DIR]
 
-`plain` needs scikit-fuzzy. `tile` and `ct` make their own inputs, and need 3 GB of scratch space.
+`plain` needs scikit-fuzzy. `tile` and `ct` make their own inputs, and need 5 GB of scratch space.
 """
 
 import argparse

@@ -130,7 +130,7 @@ class RasterWriter:
     def __exit__(self, error_type: object, *_: object) -> None:
         self._file.close()
         if error_type is None:
-            with tifffile.TiffFile(self._path, mode="r+b") as file:
+            with tifffile.TiffFile(self._path, mode="r+") as file:
                 tags, kind = file.pages.first.tags, "Q" if file.is_bigtiff else "I"
                 tags["TileOffsets"].overwrite(self._offsets.ravel().tolist(), dtype=kind)
                 tags["TileByteCounts"].overwrite(self._lengths.ravel().tolist(), dtype=kind)

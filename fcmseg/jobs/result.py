@@ -155,7 +155,7 @@ class Segmentation:
         """What `<stem>_result.json` holds."""
         libraries = {n: sys.modules[n].__version__ for n in ("numpy", "numba") if n in sys.modules}
         image, sizes = self.image, self.sizes
-        record = {
+        record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "job": self.job,
             "versions": {"fcmseg": __version__, "python": platform.python_version(), **libraries},

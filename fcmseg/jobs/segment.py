@@ -306,7 +306,7 @@ def _model(
         neighbourhood=settings.neighbourhood or 0,
         bias=bool(settings.bias),
         keep_fill=features.pixels.keep_fill,
-        quantiles=unchanged.quantiles if unchanged else learning.quantiles(features),
+        quantiles=unchanged.quantiles if unchanged else learning.quantiles(features.values),
         reach=unchanged.reach if unchanged else learning.reach(learned.clusters, features),
     )
 

@@ -54,8 +54,9 @@ def _weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 def as_sizes(totals: np.ndarray) -> list[Size]:
-    whole = totals[:, 1].sum() or 1.0
-    return [Size(int(count), float(amount), float(amount / whole)) for count, amount in totals]
+    amounts = [float(f"{amount:.12g}") for amount in totals[:, 1]]  # the rest depends on windows
+    pairs = zip(totals[:, 0], amounts, strict=True)
+    return [Size(int(count), amount, amount / (sum(amounts) or 1)) for count, amount in pairs]
 
 
 class Overview:

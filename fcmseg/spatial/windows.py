@@ -59,6 +59,9 @@ def with_halo(window: Window, halo: int, shape: Sequence[int]) -> tuple[Window, 
 
 def stream_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map(function, items)`, computed a few items ahead while the caller uses the results."""
+    # Once glibc has freed a block this large, it keeps a window's smaller arrays for the next
+    # window and stops handing them back to the system, which cost a seventh of a scene's time.
+    np.empty(31 * 2**20, np.uint8)
     threads = thread_count()
     if threads == 1:
         yield from map(function, items)

@@ -129,10 +129,9 @@ def _on_every_pixel(image: Image, start: Fit, frame: Frame, tol: float) -> Fit:
 
 def _given(init: Any, features: Features) -> np.ndarray:
     n_channels = features.pixels.image.n_channels
-    centers = np.array(init, np.float64)
-    centers = centers[:, None] if centers.ndim == 1 else centers
-    if centers.shape[1:] != (n_channels,):
-        raise OptionError(f"each given centre needs {n_channels} values, one for each channel.")
+    if any(np.size(center) != n_channels for center in init):
+        raise OptionError(f"each given centre needs one value for each of {n_channels} channels.")
+    centers = np.array(init, np.float64).reshape(-1, n_channels)
     return features.projection.apply(centers.T).T if features.projection else centers
 
 
@@ -164,13 +163,13 @@ def own_centers(clusters: Model, features: Features, *, mixed: bool) -> np.ndarr
     return pulls @ values / pulls.sum(axis=1, keepdims=True)
 
 
-def quantiles(features: Features) -> np.ndarray:
-    return np.percentile(_some(features.values).astype(np.float64), (5, 50, 95), axis=0)
+def quantiles(values: np.ndarray) -> np.ndarray:
+    return np.percentile(_some(values).astype(np.float64), (5, 50, 95), axis=0)
 
 
 def nearest_centers(clusters: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For some of the rows, the nearest centre and how far it is, whatever the classes' shapes."""
-    distances = np.sqrt(dissimilarities(_round(clusters), _some(rows)))
+    distances = np.sqrt(dissimilarities(_round(clusters), _some(rows).astype(np.float64)))
     return distances.argmin(axis=0), distances.min(axis=0)
 
 

@@ -152,6 +152,7 @@ def _checked(model: ImageModel) -> ImageModel:
         shapes += [(projection.origin, (d,)), (projection.gain, (d,)), (projection.axes, (q, d))]  # type: ignore[list-item]
     sound = (
         all(a is None or (a.shape == shape and np.isfinite(a).all()) for a, shape in shapes)
+        and all(part is not None for part in (model.centers, model.quantiles, model.reach))
         and q == (projection.n_features if projection else d)
         and (not projection or projection.low.shape == projection.high.shape == (d,))
         and clusters.distance in DISTANCES
