@@ -79,3 +79,19 @@ def test_what_is_no_path_is_refused(source):
 def test_loading_leaves_nibabel_whole():
     code = "import fcmseg.io.nifti, nibabel.nifti1; assert nibabel.nifti1.have_dicom"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_screenshot_does_not_hide_the_series_below_it(tmp_path):
+    screenshot = files.slices(series=9)[0]
+    del screenshot.ImagePositionPatient
+    files.save(tmp_path, [screenshot])
+    files.save(tmp_path / "series", files.slices())
+    assert fcmseg.load(tmp_path).shape == files.SHAPE
+
+
+@pytest.mark.parametrize("keyword", ["PatientBirthDate", "AccessionNumber"])
+def test_an_identifier_typed_into_a_description_is_not_shown(tmp_path, run, keyword):
+    files.save(tmp_path, files.slices(SeriesDescription="T1 19700102", **{keyword: "19700102"}))
+    outcome = run("info", tmp_path)
+    assert outcome.code == 0
+    assert "19700102" not in outcome.out

@@ -20,6 +20,8 @@ PIXEL_FORMAT = (
     *("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "PixelRepresentation"),
     "NumberOfFrames",
 )
+# Read only to keep them out of messages and results.
+IDENTIFIERS = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber")
 # What varies by frame: an enhanced file's functional group, and the keyword in it.
 _GROUPS = {
     "ImagePositionPatient": ("PlanePositionSequence", "ImagePositionPatient"),
@@ -43,7 +45,7 @@ _KEYWORDS = (
     *("SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "Modality", "SOPClassUID"),
     *("SOPInstanceUID", "InstanceNumber", "PhotometricInterpretation", "ModalityLUTSequence"),
     *("SegmentSequence", "SegmentationType", "MaximumFractionalValue"),
-    *("PatientName", "PatientID"),  # only to keep them out of messages
+    *IDENTIFIERS,
 )
 _TAGS: list[Any] = [Tag(keyword) for keyword in _KEYWORDS]
 _IMAGE_GROUP = 0x0028  # the last group of tags that a classic slice needs

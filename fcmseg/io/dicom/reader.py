@@ -74,7 +74,8 @@ def _real_values(stored: np.ndarray, slopes: np.ndarray, offsets: np.ndarray) ->
 def _in_folder(folder: Path) -> list[Frame]:
     """The folder's own images or, as on a patient's disc, those in the folders below it."""
     frames = _frames(_dicom_files(folder, below=False))
-    frames = frames or _frames(_dicom_files(folder, below=True))
+    if not any(frame.is_placed for frame in frames):  # a screenshot may lie above the series
+        frames = _frames(_dicom_files(folder, below=True))
     if not frames:
         raise InputError(f"{folder} is a folder without DICOM images; give an image file.")
     return frames

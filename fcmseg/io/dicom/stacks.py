@@ -1,11 +1,12 @@
 """Sorting frames into stacks, one for each series, echo or time point."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from fcmseg.io.dicom.frames import Frame
+from fcmseg.io.dicom.frames import IDENTIFIERS, Frame
 
 _IMAGE_KINDS = {"M": "magnitude", "P": "phase", "R": "real", "I": "imaginary"}
 
@@ -108,10 +109,10 @@ def _series_text(frame: Frame) -> str:
 
 
 def without_identifiers(frame: Frame, text: object) -> str:
-    """Free text from the header, or nothing if the patient's name or ID was typed into it."""
+    """Free text from the header, or nothing if a patient identifier was typed into it."""
     text = _printable(str(text or ""))
-    name = str(frame.get("PatientName") or "").replace("^", " ").replace("=", " ")
-    secrets = [word.lower() for word in (*name.split(), str(frame.get("PatientID") or ""))]
+    identifiers = " ".join(str(frame.get(keyword) or "") for keyword in IDENTIFIERS)
+    secrets = re.split(r"[\s^=,]", identifiers.lower())
     return "" if any(len(word) > 2 and word in text.lower() for word in secrets) else text
 
 
