@@ -139,7 +139,7 @@ def fuse():
         theirs = sitk.GetArrayFromImage(sitk.MultiLabelSTAPLE(images)).T
         peer = time.perf_counter() - start
         seconds = best_seconds(lambda raters=raters: fcmseg.fuse(raters).probabilities, 2)
-        report(f"STAPLE, {name}", seconds, "SimpleITK", peer)
+        report(f"fusion, {name}", seconds, "SimpleITK", peer)
         result, skills = fcmseg.fuse(raters), [mean_dice(rater) for rater in raters]
         order = np.argsort([rater.reliability for rater in result.raters])
         print(
