@@ -95,3 +95,11 @@ def test_an_identifier_typed_into_a_description_is_not_shown(tmp_path, run, keyw
     outcome = run("info", tmp_path)
     assert outcome.code == 0
     assert "19700102" not in outcome.out
+
+
+def test_an_end_slice_without_a_position_is_not_dropped(tmp_path):
+    slices = files.slices()
+    del slices[-1].ImagePositionPatient
+    files.save(tmp_path, slices)
+    with pytest.raises(fcmseg.FcmsegError, match="slice position"):
+        fcmseg.load(tmp_path)

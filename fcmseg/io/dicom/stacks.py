@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fcmseg.io.dicom.frames import IDENTIFIERS, Frame
+from fcmseg.io.refusals import damaged
 
+_SHARED_BY_SLICES = ("SeriesInstanceUID", "SOPClassUID", "ImageType", "Rows", "Columns")
 _IMAGE_KINDS = {"M": "magnitude", "P": "phase", "R": "real", "I": "imaginary"}
 
 
@@ -29,7 +31,7 @@ class Stack:
 
 def stacks_of(frames: list[Frame]) -> list[Stack]:
     """In the order of their series numbers. Screenshots beside real slices are left out."""
-    frames = [frame for frame in frames if frame.is_placed] or frames
+    frames = _placed(frames) or frames
     unique = {_identity(frame): frame for frame in reversed(frames)}  # a file may be copied twice
     ordered = sorted(unique.values(), key=lambda f: (f.number("InstanceNumber"), f.path, f.index))
     every = _grouped(ordered, lambda frame: frame.get("SeriesInstanceUID"))
@@ -43,6 +45,21 @@ def stacks_of(frames: list[Frame]) -> list[Stack]:
 def places(frames: Iterable[Frame]) -> dict[Any, list[Frame]]:
     """The frames at each position, to a hundredth of a millimetre."""
     return _grouped(frames, lambda f: tuple(round(x, 2) for x in (*f.position, *f.orientation)))
+
+
+def _placed(frames: list[Frame]) -> list[Frame]:
+    """To pass over a series' own slice would shorten the volume unseen, so that is refused."""
+
+    def likeness(frame: Frame) -> Hashable:
+        return tuple(str(frame.get(keyword)) for keyword in _SHARED_BY_SLICES)
+
+    placed = [frame for frame in frames if frame.is_placed]
+    if len(placed) < len(frames):
+        slices = set(map(likeness, placed))
+        for frame in frames:
+            if not frame.is_placed and likeness(frame) in slices:
+                raise damaged(str(frame.path), "DICOM", "it lacks its series' slice position")
+    return placed
 
 
 def _identity(frame: Frame) -> Hashable:
