@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from fcmseg.jobs.scoring.labels import score as score
     from fcmseg.jobs.scoring.soft import soft_dice as soft_dice
     from fcmseg.jobs.segment import segment as segment
-    from fcmseg.jobs.table import cluster as cluster
+    from fcmseg.jobs.tables.cluster import cluster as cluster
 
 __version__ = "0.1.0"
 
@@ -31,7 +31,7 @@ _HOMES = {
     "FuzzyCMeans": "core.estimator",
     "load": "io.load",
     "Image": "io.image",
-    "cluster": "jobs.table",
+    "cluster": "jobs.tables.cluster",
     "search": "core.selection",
     "validity": "core.validity",
     "profile": "core.profiles",

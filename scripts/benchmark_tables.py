@@ -17,7 +17,7 @@ from sklearn.cluster import KMeans
 from timing import best_seconds
 
 from fcmseg import search
-from fcmseg.io.table_writer import write_csv
+from fcmseg.io.tables.writer import write_csv
 
 ROWS = 1_000_000
 ROUND_TRIP = "import pandas, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2], index=False)"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fcmseg.io.table_writer import write_csv
+from fcmseg.io.tables.writer import write_csv
 
 VIEWERS, BETWEEN = 1000, 250
 # Each column's decimals, its spread within an interest, and its mean for each of the interests.

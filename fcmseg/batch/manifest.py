@@ -7,7 +7,7 @@ from pathlib import Path
 from fcmseg.batch.cases import Case, absolute
 from fcmseg.errors import InputError
 from fcmseg.io.formats import is_image_name, shared_stem, stem_of
-from fcmseg.io.table import read_table
+from fcmseg.io.tables.reader import read_table
 
 log = logging.getLogger("fcmseg")
 

@@ -21,7 +21,7 @@ def still_stands(record: Record, folder: Folder) -> bool:
 
 def write_summary(folder: Folder, records: Sequence[Record]) -> list[dict[str, Any]]:
     """Write the table and the report. Returns the table's rows."""
-    from fcmseg.io.table_writer import write_csv
+    from fcmseg.io.tables.writer import write_csv
     from fcmseg.report.cohort import render_report
     from fcmseg.report.cohort_measures import Entry, outliers
 

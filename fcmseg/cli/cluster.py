@@ -15,7 +15,7 @@ from fcmseg.errors import OptionError
 
 if TYPE_CHECKING:
     from fcmseg.core.selection import Selection
-    from fcmseg.jobs.table_result import Clustering
+    from fcmseg.jobs.tables.result import Clustering
 
 _MOST_CENTER_COLUMNS = 8  # that fit across a terminal; the centres' file has them all
 _AMBIGUOUS_ROWS = 5
@@ -99,12 +99,12 @@ def cluster(
     """
     counts, m = _counts(clusters), _fuzziness(fuzziness)
     from fcmseg.io.atomic import check_free
-    from fcmseg.jobs import table as job
-    from fcmseg.jobs.table_result import file_names
+    from fcmseg.jobs.tables.cluster import cluster as run
+    from fcmseg.jobs.tables.result import file_names
 
     with common.applied():
         check_free(output, file_names(table.stem), overwrite=common.overwrite, inputs=[table])
-        result = job.cluster(
+        result = run(
             table,
             counts,
             m=m,
@@ -170,7 +170,7 @@ def _print_selection(selection: Selection) -> None:
 
 
 def _print_clustering(result: Clustering) -> None:
-    from fcmseg.jobs.table_features import listed
+    from fcmseg.jobs.tables.features import listed
 
     if result.selection is not None:
         _print_selection(result.selection)

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fcmseg.errors import InputError, MissingFileError, OptionError
-from fcmseg.io.table import read_table
-from fcmseg.io.table_numbers import read_numbers
-from fcmseg.io.table_writer import write_csv
+from fcmseg.io.tables.numbers import read_numbers
+from fcmseg.io.tables.reader import read_table
+from fcmseg.io.tables.writer import write_csv
 
 CLEAN = "id,name,size\n007,Zoë,1.5\n008,NA,-2\n009,Bo,30\n"
 ROWS = [

@@ -124,7 +124,7 @@ def score_folders(
 def save_table(
     path: Path, result: Scores | SoftScores | FolderScores, *, overwrite: bool, inputs: list[Path]
 ) -> None:
-    from fcmseg.io.table_writer import write_csv
+    from fcmseg.io.tables.writer import write_csv
 
     with staged(path.parent, [path.name], overwrite=overwrite, inputs=inputs) as scratch:
         write_csv(scratch / path.name, result.rows())

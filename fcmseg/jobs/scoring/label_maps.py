@@ -87,7 +87,7 @@ def _codes(label_map: LabelMap) -> dict[int, int]:
 
 
 def _table_pairs(path: Path) -> list[tuple[str, str]]:
-    from fcmseg.io.table import read_table
+    from fcmseg.io.tables.reader import read_table
 
     table = read_table(path)
     columns = {name.lower(): name for name in table.columns}

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fcmseg.errors import InputError
-from fcmseg.io.table import Table
-from fcmseg.io.table_numbers import Numbers, read_numbers
+from fcmseg.io.tables.numbers import Numbers, read_numbers
+from fcmseg.io.tables.reader import Table
 
 # Matched against a column's name as lower-case words: "customerID" is "customer id".
 _THING = (

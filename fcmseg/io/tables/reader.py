@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fcmseg.errors import InputError, MissingFileError, OptionError
-from fcmseg.io.table_layout import (
+from fcmseg.io.tables.layout import (
     HEAD_ROWS,
     Row,
     filled,

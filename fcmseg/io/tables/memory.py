@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from fcmseg.errors import InputError
-from fcmseg.io.table import Table
-from fcmseg.io.table_layout import unique_names
+from fcmseg.io.tables.layout import unique_names
+from fcmseg.io.tables.reader import Table
 
 
 def table_from(source: Any) -> Table:

@@ -25,8 +25,8 @@ from fcmseg.core.threads import thread_map
 from fcmseg.core.typicality import spreads, typicalities
 from fcmseg.core.validity import Validity, sample_rows, silhouette
 from fcmseg.io.atomic import PathLike, staged
-from fcmseg.io.table_writer import write_csv
-from fcmseg.jobs.table_features import Features, Scaling, listed
+from fcmseg.io.tables.writer import write_csv
+from fcmseg.jobs.tables.features import Features, Scaling, listed
 from fcmseg.report.colors import NOISE_COLOR, class_colors
 
 if TYPE_CHECKING:

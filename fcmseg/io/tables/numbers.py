@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fcmseg.core.threads import thread_map
 from fcmseg.errors import InputError
-from fcmseg.io.table import Table
+from fcmseg.io.tables.reader import Table
 
 _PROBE_CELLS = 500  # a first look at a column, which spares plain numbers and text the slow one
 _GAP = r"(?i)^(|[-.?]|--|—|n[./]?a\.?|[-+]?nan|null|none|missing|[-+]?inf(inity)?|#[a-z/0]+[!?]?)$"

@@ -19,9 +19,9 @@ from fcmseg.core.model import Distance, Model
 from fcmseg.core.selection import Counts, Fuzziness, Selection, search
 from fcmseg.core.solver import Fit
 from fcmseg.errors import FcmsegWarning, InputError, OptionError
-from fcmseg.io.table import Table, read_table
-from fcmseg.jobs.table_features import Features, Scaling, column_names, find_features, listed
-from fcmseg.jobs.table_result import Clustering
+from fcmseg.io.tables.reader import Table, read_table
+from fcmseg.jobs.tables.features import Features, Scaling, column_names, find_features, listed
+from fcmseg.jobs.tables.result import Clustering
 
 log = logging.getLogger("fcmseg")
 
@@ -122,7 +122,7 @@ def _is_path(source: object) -> bool:
 def _open(source: Any, reading: dict[str, Any]) -> Table:
     if _is_path(source):
         return read_table(source, **reading)
-    from fcmseg.io.table_memory import table_from
+    from fcmseg.io.tables.memory import table_from
 
     return table_from(source)
 
