@@ -3,17 +3,22 @@
 import logging
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, codegen, event
 
 # Numba's disk cache watches a kernel's own file only. These files are compiled into kernels that
-# live elsewhere, so their checksum goes into each kernel's name.
+# live elsewhere, so their checksum goes into each kernel's name. So does the processor: a cluster's
+# nodes, which share a cache folder, then never write to the same file.
 _SHARED_SOURCES = ("jit.py", "simd.py", "formulas.py")
-_CHECKSUM = zlib.crc32(b"".join(Path(__file__).with_name(n).read_bytes() for n in _SHARED_SOURCES))
+_CHECKSUM = zlib.crc32(
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_SOURCES)
+    + codegen.get_host_cpu_features().encode()
+)
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -26,15 +31,28 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     if function is None:
         return partial(kernel, **options)
     function.__qualname__ += f"_{_CHECKSUM:08x}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS, **options)(function)
-    except RuntimeError:  # no folder that could hold the cache is writable
-        return numba.njit(**_OPTIONS, **options)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # no folder that could hold the cache is writable
+        compiled._cache = _SharedCache(function)
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into the body of each caller."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _SharedCache(caching.FunctionCache):
+    """What `cache=True` installs, made safe for many processes and for a full disk."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Two processes that save different forms of a kernel at once can pick the same file name.
+        found = super().load_overload(signature, context)
+        return found if found and found.signature.args == tuple(signature) else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
 
 
 @cache
