@@ -65,7 +65,15 @@ def is_dask(array: Any) -> bool:
 
 
 def is_on_gpu(array: Any) -> bool:
-    return hasattr(array, "__cuda_array_interface__")
+    # Asking a tensor for its interface raises while it tracks gradients.
+    return getattr(array, "is_cuda", False) is True or hasattr(array, "__cuda_array_interface__")
+
+
+def on_host(array: Any) -> Any:
+    """A copy in host memory of a vector or matrix on the GPU. Anything else as it is."""
+    if not is_on_gpu(array):
+        return array
+    return CudaSamples(array.reshape(len(array), -1)).rows(slice(None)).reshape(array.shape)
 
 
 def place(array: Any, device: Device = "cpu") -> Samples:

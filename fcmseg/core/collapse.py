@@ -11,6 +11,8 @@ from fcmseg.core.model import Model
 # Two centres have merged when their squared distance is under this share of a typical sample's to
 # its nearest centre. Halving one round cluster in 200 features still gives five times as much.
 _MERGED = 2.5e-3
+_SAME_SHAPE = 0.1  # covariances that differ by less than this share
+_MOST_ROWS = 2048  # enough for a median
 # Each lowering keeps this share of m - 1. Some centres merge well before all of them would.
 _KEPT = 0.7
 _LEAST_MARGIN = 0.002  # an m nearer to 1 than this is k-means in all but name
@@ -18,12 +20,23 @@ _LEAST_MARGIN = 0.002  # an m nearer to 1 than this is k-means in all but name
 
 def has_collapsed(model: Model, rows: Doubles) -> bool:
     n_clusters = len(model.centers)
-    if n_clusters == 1 or model.m == 1 or model.covariances is not None:
+    if n_clusters == 1 or model.m == 1:
         return False
-    distances = dissimilarities(model, np.concatenate([model.centers, rows]))[:n_clusters]
-    between, nearest = distances[:, :n_clusters], distances[:, n_clusters:].min(axis=0)
+    rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+    points = np.concatenate([model.centers, rows])
+    distances = dissimilarities(model.with_squared_distances(), points)
+    between, to_rows = distances[:, :n_clusters], distances[:, n_clusters:]
     np.fill_diagonal(between, np.inf)
-    return bool(between.min() <= _MERGED * np.sort(nearest)[len(rows) // 2])
+    typical = np.sort(to_rows.min(axis=0))[len(rows) // 2]
+    pairs = np.argwhere(between <= _MERGED * typical)
+    if model.covariances is None:
+        return len(pairs) > 0
+    # Ellipsoids may share a centre and still differ, as the arms of a cross or a core and its halo.
+    shapes = model.covariances
+    return any(
+        np.linalg.norm(shapes[a] - shapes[b]) <= _SAME_SHAPE * np.linalg.norm(shapes[a])
+        for a, b in pairs
+    )
 
 
 def lowered(m: float, rows: Doubles) -> float:

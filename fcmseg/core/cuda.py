@@ -17,7 +17,7 @@ from fcmseg.errors import InputError, OptionError, UnavailableError
 
 # Eight blocks for each multiprocessor of an H100. More would only lengthen the final reduction.
 _MOST_BLOCKS = 1056
-_SMALL = 2**20  # bytes; not worth asking the driver whether they fit
+_OUT_OF_MEMORY = 2  # the driver's error code
 
 
 def require_cuda() -> None:
@@ -46,8 +46,11 @@ class CudaSamples:
 
         self._given, self.shape = array, tuple(array.shape)
         self._on_host = isinstance(array, np.ndarray)
-        self._array: Any = None if self._on_host else cuda.as_cuda_array(array)
+        self._array: Any = None
         self._scaled = False
+        if not self._on_host:
+            self._array = cuda.as_cuda_array(array.detach() if hasattr(array, "detach") else array)
+            cuda.synchronize()  # a tensor does not say which stream may still be writing it
 
     def rows(self, index: slice | NDArray[np.intp]) -> Doubles:
         if self._on_host:
@@ -63,7 +66,7 @@ class CudaSamples:
         return CudaSource(self._on_card(frame), frame, weights)
 
     def label(self, model: Model) -> tuple[Any, Any]:
-        frame = Frame.around(model.centers, model.distance)
+        frame = Frame.of(model)
         memberships, labels = self.source(frame, None).label(model)
         return self._as_given(memberships), self._as_given(labels)
 
@@ -110,13 +113,13 @@ class CudaSource:
         return summed.in_data_units(self.frame, model, terms, self._heaviest)
 
     def label(self, model: Model) -> tuple[Any, Any]:
-        from numba import cuda
-
         _, kernels, flat = _prepare(self.frame.terms(model))
-        n_samples = len(self._samples)
+        n_samples, spoilt = len(self._samples), _upload(np.zeros(1, np.int32))
         out = _allocate((model.n_classes, n_samples), np.float32), _allocate((n_samples,), np.int32)
-        _launch(kernels.write_memberships, n_samples, self._samples, self._shift, flat, *out)
-        cuda.synchronize()
+        arguments = self._samples, self._shift, flat, *out, spoilt
+        _launch(kernels.write_memberships, n_samples, *arguments)
+        if spoilt.copy_to_host()[0]:  # which also waits for the kernel
+            raise InputError(NOT_FINITE)
         return out
 
 
@@ -128,6 +131,11 @@ def _prepare(terms: Terms) -> tuple[Any, Any, Any]:
         raise OptionError(
             f"A GPU fit has at most {cuda_kernels.MOST_CLASSES} classes, not {shape.n_classes}; "
             "use the device 'cpu'."
+        )
+    if shape.n_clusters * shape.n_columns > cuda_kernels.MOST_SUMS:
+        raise OptionError(
+            f"{shape.n_clusters} clusters of {shape.n_features} features need more sums than a GPU "
+            "fit can hold; reduce the features, or use the device 'cpu'."
         )
     kernels = cuda_kernels.kernels_for(shape, cuda_kernels.THREADS)
     return shape, kernels, _upload(cuda_kernels.flatten(terms))
@@ -143,14 +151,19 @@ def _launch(kernel: Any, n_items: int, *arguments: Any) -> None:
 
 def _allocate(shape: tuple[int, ...], dtype: Any) -> Any:
     from numba import cuda
+    from numba.cuda.cudadrv.driver import CudaAPIError
 
-    needed = math.prod(shape) * np.dtype(dtype).itemsize
-    if needed > _SMALL and needed > (free := cuda.current_context().get_memory_info().free):
+    try:  # rather than asking what is free: Numba returns dead arrays only when it runs short
+        return cuda.device_array(shape, dtype)
+    except CudaAPIError as error:
+        if error.code != _OUT_OF_MEMORY:
+            raise
+        needed = math.prod(shape) * np.dtype(dtype).itemsize
+        free = cuda.current_context().get_memory_info().free
         raise UnavailableError(
             f"An array of the shape {shape} needs {needed / 1e9:.3g} GB on the card, which has "
             f"{free / 1e9:.3g} GB free; fit a sample of the data, or use the device 'cpu'."
-        )
-    return cuda.device_array(shape, dtype)
+        ) from None
 
 
 def _upload(array: NDArray[Any]) -> Any:

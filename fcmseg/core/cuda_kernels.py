@@ -6,6 +6,7 @@ fills a float64 table with a row per cluster, [mass, moment, scatter], and a las
 entry is the objective.
 """
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -21,6 +22,9 @@ THREADS = 128  # per block; a power of two
 _MOST_PRIVATE_SUMS = 112
 # The shared memory that a block may declare is 48 KB, and each class takes THREADS floats of it.
 MOST_CLASSES = 88
+# A block's threads share the table as local memory, which the driver reserves for every thread that
+# the card can run at once: this many sums take 16 KB each, and about 4 GB of an H100.
+MOST_SUMS = 2**18
 
 _kernel = cuda.jit(fastmath=True)
 _device = cuda.jit(device=True, fastmath=True)
@@ -55,8 +59,9 @@ class Kernels(NamedTuple):
 
 
 def flatten(terms: Terms) -> np.ndarray:
-    """[centres, offsets, m, exponent, whiteners]"""
-    parts = terms.centers, terms.offsets, terms.m, terms.exponent, terms.whiteners
+    """[centres, offsets, m, exponent, lift, ceiling, whiteners]"""
+    powers = terms.m, terms.exponent, terms.lift, terms.ceiling
+    parts = terms.centers, terms.offsets, powers, terms.whiteners
     return np.concatenate([np.ravel(part) for part in parts if part is not None])
 
 
@@ -74,7 +79,7 @@ def kernels_for(shape: Shape, threads: int) -> Kernels:
     n_slots = -(-n_columns // threads)
     offsets_at = k * d
     m_at = offsets_at + n_classes
-    whiteners_at = m_at + 2
+    whiteners_at = m_at + 4
 
     @_device
     def read(samples: Any, sample: int, feature: int, frame: Any) -> Any:
@@ -110,6 +115,8 @@ def kernels_for(shape: Shape, threads: int) -> Kernels:
             close = power = float32(1)  # a GPU's quick division may not give x / x = 1
             if values[row] != nearest:
                 close, power = _closeness(values[row], nearest, exponent, logarithmic)
+                if not square:  # nor its quick logarithm a negative one just under 1
+                    close, power = min(close, float32(1)), min(power, float32(1))
             values[row] = power if raised else close
             summed += close
         return summed
@@ -121,9 +128,8 @@ def kernels_for(shape: Shape, threads: int) -> Kernels:
         """Fill `out` with weight * u^m, and return the sample's part of the objective."""
         nearest = measure(samples, sample, frame, model, out)
         summed = to_closeness(out, nearest, model, True)
-        pull, cost = _pull_and_cost(
-            summed, nearest, float32(2) if square else model[m_at], logarithmic
-        )
+        m, lift, ceiling = float32(2) if square else model[m_at], model[m_at + 2], model[m_at + 3]
+        pull, cost = _pull_and_cost(summed, nearest, m, lift, ceiling, logarithmic)
         weight = weights[sample] if len(weights) else float32(1)
         for cluster in range(k):
             out[cluster] *= pull * weight
@@ -219,10 +225,14 @@ def kernels_for(shape: Shape, threads: int) -> Kernels:
         add_across_block(objective, table, k, 0)
 
     @_kernel
-    def write_memberships(samples: Any, frame: Any, model: Any, out: Any, labels: Any) -> None:
+    def write_memberships(
+        samples: Any, frame: Any, model: Any, out: Any, labels: Any, spoilt: Any
+    ) -> None:
         values = cuda.local.array(n_classes, float32)
         for sample in range(cuda.grid(1), len(samples), cuda.gridsize(1)):
             nearest = measure(samples, sample, frame, model, values)
+            if not math.isfinite(values[0]):
+                spoilt[0] = 1
             share = float32(1) / to_closeness(values, nearest, model, False)
             best = -1
             for row in range(n_classes):

@@ -113,6 +113,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             samples = self._placed(X, reset=True)
             found = fitting.fit(samples, weights=sample_weight, **settings)
             memberships, self.labels_ = samples.label(found.model)
+            self._spreads = typicality.spreads(found.model, found.glance)
         self.membership_ = memberships.T
         self.model_ = found.model
         self.cluster_centers_ = found.model.centers
@@ -123,7 +124,6 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self.converged_ = found.converged
         self.device_ = found.device
         self._n_features_out = self.n_clusters
-        self._spreads = typicality.spreads(found.model, found.glance)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -156,7 +156,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         with thread_limit(self.threads):
             samples = self._placed(X)
             weights = checked_weights(sample_weight, samples.shape[0])
-            frame = Frame.around(self.cluster_centers_, self.model_.distance)
+            frame = Frame.of(self.model_)
             return -samples.source(frame, weights).sums(self.model_).objective
 
     def _in_memory(self, X: Any) -> NDArray[Any]:
@@ -170,7 +170,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _placed(self, X: Any, reset: bool = False) -> Samples:
         if is_dask(X) or is_on_gpu(X):
-            if len(X.shape) != 2:
+            if len(X.shape) != 2 or 0 in X.shape:
                 raise InputError(f"X has the shape {X.shape}; pass (n_samples, n_features).")
             return place(validate_data(self, X, reset=reset, skip_check_array=True), self.device)
         return place(validate_data(self, X, reset=reset), self.device)

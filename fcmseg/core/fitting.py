@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.core import checks
 from fcmseg.core.backends import Device, HostSamples, Samples, place
-from fcmseg.core.checks import check_settings, checked_init, checked_weights, generator
 from fcmseg.core.collapse import has_collapsed, lowered
 from fcmseg.core.frame import Frame
 from fcmseg.core.histogram import histogram
@@ -50,21 +51,26 @@ def fit(
     """
     if isinstance(init, Model):
         distance, m = init.distance, init.m if m is None else m
-    check_settings(n_clusters, m, n_init, max_iter, tol, distance, shrinkage, noise)
+    checks.check_settings(n_clusters, m, n_init, max_iter, tol, distance, shrinkage, noise)
     data = place(samples, device)
-    init = checked_init(init, n_clusters, data.shape)
-    weights = checked_weights(weights, data.shape[0])
+    init = checks.checked_init(init, n_clusters, data.shape)
+    weights = checks.checked_weights(weights, data.shape[0])
     given = not isinstance(init, str)
     whole = data.shape[0] <= PILOT_ROWS
     shortcuts = tol > 0 and not whole
 
-    rng = generator(random_state)
+    rng = checks.generator(random_state)
     size = GLANCE_ROWS if given and m is not None and not (shortcuts or noise) else PILOT_ROWS
     pilot = draw_pilot(data, weights, n_clusters, size, distance == "spectral-angle", rng)
-    frame = Frame.around(pilot.rows(GLANCE_ROWS), distance)
+    glance = pilot.rows(GLANCE_ROWS)
+    frame = Frame.around(glance, distance)
+    checks.check_spread(frame)
+    if not isinstance(init, str):
+        checks.check_reach(init.centers if isinstance(init, Model) else init, frame)
     source = _source(data, weights, frame, shortcuts)
     rehearsal = _rehearsal(data, weights, pilot, source)
 
+    noise = bool(noise) if isinstance(noise, np.bool_) else noise
     opening = Opening(rehearsal, pilot, distance, noise, shrinkage, max_iter)
     with shown_by(None):
         if isinstance(init, str):
@@ -75,7 +81,7 @@ def fit(
     history = history[: max_iter - 1] if whole else ()
     finish = partial(solve, source, tol=tol, shrinkage=shrinkage)
     found = finish(start, max_iter=max_iter - len(history))
-    glance = pilot.rows(GLANCE_ROWS)
+    checks.check_reach(found.model.centers, frame)
     # Centres that a rough fit of a subsample kept apart can still merge on the way to the end.
     while (collapsed := has_collapsed(found.model, glance)) and m is None and tol > 0:
         start = replace(start, m=lowered(start.m, glance))
@@ -88,7 +94,11 @@ def fit(
         device=data.device,
         glance=pilot.rows(SEED_ROWS),
     )
-    return _with_warnings(found, collapsed, tol)
+    usable_m = lowered(found.model.m, glance) if collapsed else None
+    if usable_m and tol > 0:  # try it before recommending it
+        with shown_by(None):
+            usable_m = opening.search("k-means++", 1, None, usable_m, rng)[0].m
+    return _with_warnings(found, usable_m, tol)
 
 
 def _source(data: Samples, weights: Doubles | None, frame: Frame, shortcuts: bool) -> Source:
@@ -108,13 +118,13 @@ def _rehearsal(data: Samples, weights: Doubles | None, pilot: Pilot, source: Sou
     return MemorySource(data.rows(slice(None)), source.frame, weights)
 
 
-def _with_warnings(found: Fit, collapsed: bool, tol: float) -> Fit:
+def _with_warnings(found: Fit, usable_m: float | None, tol: float) -> Fit:
+    """`usable_m` is given only for a fit that collapsed."""
     doubts = []
-    if collapsed:
-        m, usable = found.model.m, lowered(found.model.m, found.glance[:GLANCE_ROWS])
+    if usable_m:
         doubts.append(
-            f"The fit collapsed at m = {m:g}: some centres merged, so their memberships are alike "
-            f"everywhere. Use m = {usable:g} or less, or leave m unset."
+            f"The fit collapsed at m = {found.model.m:g}: some centres merged, so their "
+            f"memberships are alike everywhere. Use m = {usable_m:g} or less, or leave m unset."
         )
     if tol > 0 and not found.converged:
         doubts.append(

@@ -26,12 +26,15 @@ def closeness(distance: Any, nearest: Any, exponent: Any, logarithmic: bool) -> 
     return close, close * ratio
 
 
-def pull_and_cost(summed: Any, nearest: Any, m: Any, logarithmic: bool) -> tuple[Any, Any]:
+def pull_and_cost(
+    summed: Any, nearest: Any, m: Any, lift: Any, ceiling: Any, logarithmic: bool
+) -> tuple[Any, Any]:
     """The factor that turns each c^m into u^m, and the sample's part of the objective.
 
-    The part is sum(u^m d), or its logarithm, which comes to nearest * sum(c)^(1 - m).
+    The part is sum(u^m d), or its logarithm, which comes to nearest * sum(c)^(1 - m). At a large
+    m these powers would underflow, so u is multiplied by `lift`, up to `ceiling`: see `Terms`.
     """
-    share = float32(1) / summed
-    shrunk = share if m == 2 else share ** (m - float32(1))
-    cost = nearest + (m - float32(1)) * math.log(share) if logarithmic else nearest * shrunk
+    share = lift / summed
+    shrunk = share if m == 2 else min(share, ceiling) ** (m - float32(1))
+    cost = nearest - (m - float32(1)) * math.log(summed) if logarithmic else nearest * shrunk
     return shrunk * share, cost

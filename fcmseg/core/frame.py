@@ -10,16 +10,25 @@ from numpy.typing import NDArray
 from fcmseg.core.model import Distance, Model
 
 _HARD = 1e30  # stands for 1 / (m - 1) at m = 1: every power of a ratio below 1 is then 0
+# Powers of two between which u^m is held, so that its products with distances stay within float32.
+_FLAT_PULL, _MOST_PULL = -40, 60
+_COMPARED_CENTERS = 16  # in looking for a close pair, which costs this squared
 
 
 class Terms(NamedTuple):
-    """A model as kernels take it: float32, in working units."""
+    """A model as kernels take it: float32, in working units.
+
+    Flat memberships give u^m = classes^-m, which underflows at a large m. Kernels then sum
+    (lift * u)^m instead. Only a sample that outweighs all others anyway reaches the ceiling.
+    """
 
     centers: NDArray[np.float32]
     whiteners: NDArray[np.float32] | None  # lower triangular, one per centre
     offsets: NDArray[np.float32]  # one per class; the noise class has only this
     m: np.float32
     exponent: np.float32
+    lift: np.float32
+    ceiling: np.float32
     logarithmic: bool
 
 
@@ -36,7 +45,21 @@ class Frame:
         """The frame of some typical rows, from medians, which no outlier moves."""
         angular = distance == "spectral-angle"
         rows = unit_length(rows) if angular else np.asarray(rows, np.float64)
-        origin = np.sort(rows, axis=0)[len(rows) // 2]
+        return cls._at(np.sort(rows, axis=0)[len(rows) // 2], rows, angular)
+
+    @classmethod
+    def of(cls, model: Model) -> "Frame":
+        """The frame for applying a model: at its closest centres, which need the most digits."""
+        angular = model.distance == "spectral-angle"
+        centers = unit_length(model.centers) if angular else np.asarray(model.centers, np.float64)
+        some = centers[:: -(-len(centers) // _COMPARED_CENTERS)]
+        gaps = np.abs(some[:, None] - some).max(axis=2)
+        nearest = np.where(gaps > 0, gaps, np.inf).min(axis=1)
+        first = np.lexsort((np.abs(some).max(axis=1), nearest))[0]  # of the pair, the smaller
+        return cls._at(some[first].copy(), centers, angular)
+
+    @classmethod
+    def _at(cls, origin: NDArray[np.float64], rows: NDArray[np.float64], angular: bool) -> "Frame":
         reach = np.abs(rows - origin).max(axis=1)
         reach = np.sort(reach[reach > 0])
         scale = reach[len(reach) // 2] if len(reach) else np.abs(origin).max() or 1.0
@@ -64,14 +87,15 @@ class Frame:
                 gains = self.scale / math.sqrt(2)
                 offsets[: len(roots)] = log_sides.sum(axis=1) - np.log(model.priors)
             whiteners = (np.linalg.inv(roots) * gains).astype(np.float32, order="C")
-        exponent = 1 / (model.m - 1) if model.m > 1 else _HARD
         return Terms(
             self.points(model.centers),
             whiteners,
             offsets,
-            np.float32(model.m),
-            np.float32(exponent),
-            model.distance == "gath-geva",
+            m=np.float32(model.m),
+            exponent=np.float32(1 / (model.m - 1) if model.m > 1 else _HARD),
+            lift=np.float32(max(1, model.n_classes * 2 ** (_FLAT_PULL / model.m))),
+            ceiling=np.float32(2 ** (_MOST_PULL / model.m)),
+            logarithmic=model.distance == "gath-geva",
         )
 
 

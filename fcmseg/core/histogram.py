@@ -28,7 +28,7 @@ def histogram(
     low, high = float(values.min()), float(values.max())
     if not math.isfinite(high - low):
         raise InputError(NOT_FINITE)
-    width = 2.0 ** math.frexp((high - low) / BINS)[1]
+    width = 2.0 ** math.frexp(max(high - low, _WIDEST * spread) / BINS)[1]
     if width > _WIDEST * spread and not (values.dtype.kind in "iub" and width <= 1):
         return None
     bins = np.zeros((BINS, 2))

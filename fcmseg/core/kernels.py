@@ -164,6 +164,8 @@ def add_sums(
     offsets: Singles,
     m: float,
     exponent: float,
+    lift: float,
+    ceiling: float,
     logarithmic: bool,
     scratch: Singles,
     mass: Doubles,
@@ -186,7 +188,9 @@ def add_sums(
         costs = splat(0)
         for at in range(0, BLOCK, LANES):
             weight = load(weights, weight_row, at)
-            pull, cost = _pull_and_cost(load(notes, 1, at), load(notes, 0, at), m, logarithmic)
+            pull, cost = _pull_and_cost(
+                load(notes, 1, at), load(notes, 0, at), m, lift, ceiling, logarithmic
+            )
             store(notes, 1, at, pull * weight)
             costs += cost * weight
         objective += total(costs)
@@ -235,10 +239,8 @@ def write_memberships(
         for row in range(len(rows) - 1, -1, -1):  # backwards, so that the first of a tie wins
             close, share, out = rows[row], notes[1], memberships[row, start + first :]
             for sample in range(len(best)):
-                membership, keep, so_far = (
-                    close[sample] * share[sample],
-                    wanted[sample],
-                    best[sample],
-                )
+                # Everything is read first, so that the choices compile to vector selects.
+                membership = close[sample] * share[sample]
+                keep, so_far = wanted[sample], best[sample]
                 out[sample] = membership if keep else np.float32(0)
                 best[sample] = np.int32(row) if keep & (close[sample] == 1) else so_far

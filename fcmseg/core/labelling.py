@@ -11,6 +11,8 @@ from fcmseg.core.kernels import Singles
 from fcmseg.core.model import Model
 from fcmseg.core.threads import thread_map
 
+_WIDEST_UNIT = 1e18  # leaves float32 twenty powers of ten for the dissimilarities themselves
+
 
 def label(
     model: Model, samples: NDArray[Any], where: NDArray[np.bool_] | None = None
@@ -19,7 +21,7 @@ def label(
 
     Where `where` is False the memberships are 0 and the label is -1.
     """
-    frame = Frame.around(model.centers, model.distance)
+    frame = Frame.of(model)
     terms = frame.terms(model)
     # Zeros cost nothing until they are touched, and spans outside `where` never are.
     memberships = np.zeros((model.n_classes, len(samples)), np.float32)
@@ -46,10 +48,11 @@ def label(
 
 
 def dissimilarities(model: Model, samples: NDArray[Any]) -> NDArray[np.floating]:
-    """(classes, samples), as `Model` defines them; float64 for float64 samples, else float32."""
-    frame = Frame.around(model.centers, model.distance)
+    """(classes, samples), as `Model` defines them: float32, unless the data needs more."""
+    frame = Frame.of(model)
     terms = frame.terms(model)
-    dtype = np.float64 if samples.dtype == np.float64 else np.float32
+    narrow = samples.dtype != np.float64 and 1 / _WIDEST_UNIT < frame.unit(model) < _WIDEST_UNIT
+    dtype = np.float32 if narrow else np.float64
     out = np.empty((model.n_classes, len(samples)), dtype)
 
     def measure_span(span: slice) -> None:

@@ -46,6 +46,11 @@ class Model:
         """Clusters by the rising mean of their centre, so that no seed can swap them."""
         return self.reordered(np.argsort(self.centers.mean(axis=1), kind="stable"))
 
+    def with_squared_distances(self) -> "Model":
+        """No noise class, and Gath-Geva's shapes without its logarithm and priors."""
+        distance = "gustafson-kessel" if self.distance == "gath-geva" else self.distance
+        return replace(self, distance=distance, priors=None, noise_distance=None)
+
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {name: array.tolist() for name, array in self._arrays().items()}
 

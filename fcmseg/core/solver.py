@@ -15,7 +15,10 @@ MAX_ITER = 300
 TOL = 1e-6  # of the data's spread; about ten times what float32 sums can resolve
 SHRINKAGE = 0.1  # share of the pooled covariance in each cluster's: steadies small clusters
 
-_RIDGE = 1e-6  # of the mean variance; keeps constant or repeated features invertible
+_RIDGE = 1e-6  # of the mean variance; keeps constant features invertible
+# The least eigenvalue of a cluster's correlation matrix. Thinner axes are float32's rounding, which
+# would change the volume on every pass, so that the fit never settled.
+_THINNEST = 1e-5
 _ROUNDING = 1e-6  # a smaller relative rise of the objective is float32's, not the step's
 _REMEMBERED_STEPS = 8
 
@@ -81,10 +84,19 @@ def next_model(model: Model, sums: Sums, frame: Frame, shrinkage: float = SHRINK
     own = sums.scatter / mass[:, None] - step[:, :, None] * step[:, None, :]
     pooled = np.einsum("k,kij->ij", shares, own)
     variance = max(np.trace(pooled) / len(pooled), _RIDGE * frame.scale**2)
-    covariances = (1 - shrinkage) * (own + own.mT) / 2 + shrinkage * (pooled + pooled.T) / 2
-    covariances += _RIDGE * variance * np.eye(len(pooled))
+    covariances = _invertible((1 - shrinkage) * own + shrinkage * pooled, _RIDGE * variance)
     priors = shares if model.distance == "gath-geva" else None
     return replace(model, centers=model.centers + step, covariances=covariances, priors=priors)
+
+
+def _invertible(covariances: Doubles, ridge: float) -> Doubles:
+    """Give every axis some width (Babuska, van der Veen and Kaymak 2002)."""
+    covariances = covariances + ridge * np.eye(covariances.shape[1])
+    sides = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), ridge))
+    scales = sides[:, :, None] * sides[:, None, :]
+    widths, axes = np.linalg.eigh(covariances / scales)
+    widened = np.einsum("kia,kja->kij", axes * np.maximum(widths, _THINNEST)[:, None], axes)
+    return (widened + widened.mT) / 2 * scales
 
 
 def _has_settled(before: Model, after: Model, frame: Frame, tol: float) -> bool:

@@ -1,15 +1,18 @@
 """Where a fit begins."""
 
 import math
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fcmseg.core.frame import Frame
 from fcmseg.core.kernels import Doubles, Singles
 from fcmseg.core.model import Model
 from fcmseg.core.solver import next_model, solve
 from fcmseg.core.sums import MemorySource
+from fcmseg.core.threads import spans
+from fcmseg.errors import InputError
 
 Start = Literal["k-means++", "k-means", "random"]
 STARTS: tuple[Start, ...] = get_args(Start)
@@ -18,6 +21,16 @@ STARTS: tuple[Start, ...] = get_args(Start)
 # gets none either, and has to be found by the iteration.
 OUTLIER_SHARE = 0.005
 _FEWEST_OUTLIERS = 5
+_LEAST_GAIN = 0.25  # of a cluster's mean cost: what a swap of seeds must save
+_RANKED_ROWS = 4096
+
+
+class _Ranks(NamedTuple):
+    """Each row's nearest seed, and its squared distances to that seed and to the next."""
+
+    owner: NDArray[np.intp]
+    nearest: Singles
+    second: Singles
 
 
 class Starter:
@@ -59,46 +72,61 @@ class Starter:
         likelier to be drawn, and gains no more by being chosen, than an ordinary one.
         """
         chosen = [int(self._rng.integers(len(self._rows)))]
-        distances = np.empty((self._n_clusters, len(self._rows)), np.float32)
-        nearest = distances[0] = self._distances(chosen)[0]
-        for cluster in range(1, self._n_clusters):
-            cap = self._cap(nearest)
-            trials, to_trials = self._trials(np.minimum(nearest, cap))
-            best = np.minimum(to_trials, np.minimum(nearest, cap)).sum(axis=1).argmin()
-            chosen.append(trials[best])
-            distances[cluster] = to_trials[best]
-            nearest = np.minimum(nearest, to_trials[best])
+        nearest = self._distances(chosen)[0]
+        while len(chosen) < self._n_clusters:
+            if not nearest.any():
+                raise InputError(
+                    f"To seven digits of its spread the data has {len(chosen)} distinct values, "
+                    f"fewer than the {self._n_clusters} clusters asked for; ask for fewer "
+                    "clusters, or drop the rows that hold a huge no-data code."
+                )
+            seed, to_seed = self._best_trial(np.minimum(nearest, self._cap(nearest)))
+            chosen.append(seed)
+            nearest = np.minimum(nearest, to_seed)
+        ranks = self._ranked(chosen, np.arange(len(self._rows)))
         for _ in range(self._n_clusters):
-            if not self._swap(chosen, distances):
+            if not self._swap(chosen, ranks):
                 break
-        return self._rows[chosen], self._cap(distances.min(axis=0))
+        return self._rows[chosen], self._cap(ranks.nearest)
 
-    def _swap(self, chosen: list[int], distances: Singles) -> bool:
+    def _swap(self, chosen: list[int], ranks: _Ranks) -> bool:
         """Move the seed that is missed least to where it is needed most, if that clearly pays."""
-        owner, nearest = distances.argmin(axis=0), distances.min(axis=0)
-        cap = self._cap(nearest)
-        others = distances.copy()
-        others[owner, np.arange(len(owner))] = cap
-        nearest, second = np.minimum(nearest, cap), others.min(axis=0)
-        trials, to_trials = self._trials(nearest)
-        kept = np.minimum(to_trials, nearest)
-        best = kept.sum(axis=1).argmin()
-        orphaned = np.minimum(to_trials[best], second) - kept[best]
-        losses = np.bincount(owner, orphaned, self._n_clusters)
+        cap = self._cap(ranks.nearest)
+        nearest, second = np.minimum(ranks.nearest, cap), np.minimum(ranks.second, cap)
+        seed, to_seed = self._best_trial(nearest)
+        kept = np.minimum(to_seed, nearest)
+        losses = np.bincount(ranks.owner, np.minimum(to_seed, second) - kept, self._n_clusters)
         cluster = losses.argmin()
-        if kept[best].sum() + losses[cluster] >= nearest.sum() * (1 - 0.25 / self._n_clusters):
+        if kept.sum() + losses[cluster] >= nearest.sum() * (1 - _LEAST_GAIN / self._n_clusters):
             return False
-        chosen[cluster], distances[cluster] = trials[best], to_trials[best]
+        to_dropped = self._distances([chosen[cluster]])[0]
+        chosen[cluster] = seed
+        touched = np.flatnonzero(np.minimum(to_dropped, to_seed) <= ranks.second)
+        owner, nearest, second = ranks
+        owner[touched], nearest[touched], second[touched] = self._ranked(chosen, touched)
         return True
+
+    def _ranked(self, chosen: list[int], index: NDArray[np.intp]) -> _Ranks:
+        """For these rows, a span at a time: all their distances would be clusters^2 values."""
+        seeds, parts = Model(self._rows[chosen], 1.0), []
+        for span in spans(len(index), _RANKED_ROWS):
+            distances = MemorySource(self._rows[index[span]], self._frame).dissimilarities(seeds)
+            owner, nearest = distances.argmin(axis=0), distances.min(axis=0)
+            distances[owner, np.arange(len(owner))] = np.inf
+            parts.append((owner, nearest, distances.min(axis=0)))
+        return _Ranks(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _cap(self, nearest: Singles) -> float:
         rank = len(nearest) - 1 - self._n_outliers
         return float(np.partition(nearest, rank)[rank] or nearest.max() or 1)
 
-    def _trials(self, odds: Singles) -> tuple[list[int], Singles]:
-        ladder = odds.cumsum(dtype=np.float64)
+    def _best_trial(self, nearest: Singles) -> tuple[int, Singles]:
+        """Of a few rows drawn by `nearest`, the one that lowers it most, and its distances."""
+        ladder = nearest.cumsum(dtype=np.float64)
         trials = ladder.searchsorted(self._rng.random(self._n_trials) * ladder[-1]).tolist()
-        return trials, self._distances(trials)
+        distances = self._distances(trials)
+        best = np.minimum(distances, nearest).sum(axis=1).argmin()
+        return trials[best], distances[best]
 
     def _distances(self, rows: list[int]) -> Singles:
         return self._source.dissimilarities(Model(self._rows[rows], 1.0))

@@ -1,5 +1,6 @@
 """A pass turns samples and a model into sums. A source is whatever can make that pass."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -20,6 +21,8 @@ from fcmseg.errors import InputError
 # of threads gives the same bits. A part's work, in multiply-adds, outweighs handing it to a thread.
 _WORK_PER_PART = 2**22
 _MOST_PARTS = 128
+# Every part's sums are held until the last is done, so large sums get fewer parts.
+_FEWEST_PARTS, _MOST_HELD_SUMS = 8, 2**22
 
 NOT_FINITE = "The samples hold NaN or infinite values; drop or fill those rows first."
 
@@ -47,11 +50,14 @@ class Sums:
     def in_data_units(self, frame: Frame, model: Model, terms: Terms, weight: float) -> "Sums":
         """From a kernel's sums, which are in working units and whose moment is about the origin."""
         moment = self.moment - self.mass[:, None] * terms.centers
+        lift = float(terms.lift)
+        pull = weight * lift**-model.m
+        cost = weight if terms.logarithmic else pull * lift
         return Sums(
-            self.objective * weight * frame.unit(model),
-            self.mass * weight,
-            moment * (weight * frame.scale),
-            None if self.scatter is None else self.scatter * (weight * frame.scale**2),
+            self.objective * cost * frame.unit(model),
+            self.mass * pull,
+            moment * (pull * frame.scale),
+            None if self.scatter is None else self.scatter * (pull * frame.scale**2),
         )
 
 
@@ -81,15 +87,13 @@ class MemorySource:
         # Without weights, a row of ones serves every block but the last, whose padding weighs 0.
         self._weights = np.zeros((2 if weights is None else len(self._blocks), BLOCK), np.float32)
         self._heaviest = 1.0 if weights is None else float(weights.max()) or 1.0
-        flat = self._weights.reshape(-1)
-        used = flat[: len(flat) - -self.n_samples % BLOCK]
+        padding = len(self._blocks) * BLOCK - self.n_samples
+        used = self._weights.reshape(-1)[: self._weights.size - padding]
         np.divide(1 if weights is None else weights, self._heaviest, out=used)
 
     def sums(self, model: Model) -> Sums:
         terms = self.frame.terms(model)
-        n_blocks, n_features, _ = self._blocks.shape
-        work = BLOCK * (model.n_classes + 2) * (n_features + 4)
-        parts = spans(n_blocks, max(-(-_WORK_PER_PART // work), -(-n_blocks // _MOST_PARTS)))
+        parts = self._parts(model)
         summed = reduce(add, thread_map(lambda part: self._part_sums(part, terms), parts))
         return summed.in_data_units(self.frame, model, terms, self._heaviest)
 
@@ -98,6 +102,13 @@ class MemorySource:
         return blocks.unpack(
             blocks.distances(self._blocks, self.frame.terms(model)), self.n_samples
         )
+
+    def _parts(self, model: Model) -> list[slice]:
+        n_blocks, n_features, _ = self._blocks.shape
+        n_columns = n_features if model.covariances is None else n_features**2
+        n_sums = (model.n_classes + 2) * (n_columns + 4)  # with the fixed cost of a sample
+        most = min(_MOST_PARTS, max(_FEWEST_PARTS, _MOST_HELD_SUMS // n_sums))
+        return spans(n_blocks, math.ceil(max(_WORK_PER_PART / (BLOCK * n_sums), n_blocks / most)))
 
     def _part_sums(self, part: slice, terms: Terms) -> Sums:
         n_clusters, n_features = terms.centers.shape

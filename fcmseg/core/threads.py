@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, TypeVar
 
 from fcmseg.errors import OptionError
@@ -29,8 +30,8 @@ def thread_count() -> int:
 @contextmanager
 def thread_limit(threads: int | None) -> Iterator[None]:
     """Use at most this many threads inside the block. None keeps the present limit."""
-    if threads is not None and threads < 1:
-        raise OptionError(f"threads must be 1 or more, not {threads}.")
+    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+        raise OptionError(f"threads must be 1 or more and whole, not {threads!r}.")
     token = _limit.set(threads or _limit.get())
     try:
         yield

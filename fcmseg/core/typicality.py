@@ -4,7 +4,6 @@ A membership says which cluster a sample is nearest, and is 1/2 both midway betw
 far from both. A typicality says how well the sample fits each cluster on its own.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,20 +18,14 @@ def spreads(model: Model, samples: NDArray[Any]) -> Doubles:
     """Each cluster's mean squared distance, weighted by u^m. A few thousand samples are enough."""
     pulls = label(model, samples)[0][: len(model.centers)].astype(np.float64) ** model.m
     mass = np.maximum(pulls.sum(axis=1), np.finfo(np.float64).tiny)
-    return np.einsum("kn,kn->k", pulls, _squared_distances(model, samples)) / mass
+    distances = dissimilarities(model.with_squared_distances(), samples)
+    return np.einsum("kn,kn->k", pulls, distances) / mass
 
 
 def typicalities(model: Model, samples: NDArray[Any], spread: Doubles) -> NDArray[np.float32]:
     """(clusters, samples): 1 / (1 + (d / spread)^(1 / (m - 1))), which is 1/2 at the spread."""
-    distances = _squared_distances(model, samples)
+    distances = dissimilarities(model.with_squared_distances(), samples)
     with np.errstate(divide="ignore", over="ignore"):
         relative = np.divide(distances, spread[:, None], out=distances, where=distances > 0)
         np.power(relative, np.divide(1, model.m - 1), out=relative)
     return np.reciprocal(relative + 1, dtype=np.float32)
-
-
-def _squared_distances(model: Model, samples: NDArray[Any]) -> NDArray[np.floating]:
-    # Gath-Geva's shapes serve, without the logarithm and the priors.
-    distance = "gustafson-kessel" if model.distance == "gath-geva" else model.distance
-    bare = replace(model, distance=distance, priors=None, noise_distance=None)
-    return dissimilarities(bare, samples)

@@ -11,6 +11,8 @@ import pytest
 
 from fcmseg import FcmsegError, FuzzyCMeans
 from fcmseg.core import cuda as backend
+from fcmseg.core.checks import checked_init
+from fcmseg.core.model import Model
 from tests.core import oracle
 
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
@@ -33,6 +35,7 @@ def card(monkeypatch):
     [
         (2, {"m": 2}),
         (2, {"m": 1}),
+        (2, {"m": 100}),
         (3, {"m": 1.7, "noise": True}),
         (40, {"m": 1.2}),
         (3, {"m": 2, "distance": "spectral-angle"}),
@@ -71,10 +74,58 @@ def test_on_card_rows_are_gathered_in_place(card):
 
 
 def test_on_card_what_does_not_fit_is_refused(card, monkeypatch):
+    from numba.cuda.cudadrv.driver import CudaAPIError
+
+    def run_short(shape, dtype):
+        error = CudaAPIError(2, "CUDA_ERROR_OUT_OF_MEMORY")
+        error.code = 2
+        raise error
+
+    monkeypatch.setattr("numba.cuda.device_array", run_short)
     full = SimpleNamespace(get_memory_info=lambda: SimpleNamespace(free=10**6))
     monkeypatch.setattr("numba.cuda.current_context", lambda: full)
     with pytest.raises(FcmsegError, match=r"needs 0\.0024 GB on the card, which has 0\.001 GB"):
         FuzzyCMeans(device="cuda").fit(oracle.blobs(100_000, 3, 3)[0])
+
+
+def test_on_card_too_many_sums_are_refused(card):
+    model = Model(np.eye(3, 300), 2.0, "gustafson-kessel", np.tile(np.eye(300), (3, 1, 1)))
+    with pytest.raises(FcmsegError, match="3 clusters of 300 features"):
+        backend.CudaSamples(np.eye(5, 300)).label(model)
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf])
+def test_on_card_a_gap_gets_no_label(card, gap):
+    samples, _, centers = oracle.blobs(20, 2, 3)
+    samples[13, 1] = gap
+    with pytest.raises(FcmsegError, match="NaN"):
+        backend.CudaSamples(samples).label(Model(centers, 2.0, noise_distance=9.0))
+
+
+class Tensor:
+    """Behaves as PyTorch's does while it tracks gradients."""
+
+    is_cuda, shape = True, (4, 2)
+
+    @property
+    def __cuda_array_interface__(self):
+        raise RuntimeError("Use var.detach() first.")
+
+    def detach(self):
+        return np.arange(8.0).reshape(self.shape)
+
+    def reshape(self, *_):
+        return self
+
+    def __len__(self):
+        return 4
+
+
+def test_on_card_given_centers_come_back_from_a_tensor(card, monkeypatch):
+    from numba import cuda
+
+    monkeypatch.setattr(cuda, "as_cuda_array", cuda.to_device, raising=False)
+    np.testing.assert_array_equal(checked_init(Tensor(), 4, (9, 2)), Tensor().detach())
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])
@@ -115,7 +166,7 @@ def test_the_kernels_compile_to_ptx_in_single_precision(shape, monkeypatch):
     vector, matrix = types.float32[::1], types.float32[:, ::1]
     signatures = [
         (matrix, vector, vector, vector, types.float64[:, ::1]),
-        (matrix, vector, vector, matrix, types.int32[::1]),
+        (matrix, vector, vector, matrix, types.int32[::1], types.int32[::1]),
     ]
     for kernel, signature in zip(kernels_for(Shape(*shape), THREADS), signatures, strict=True):
         ptx, _ = cuda.compile_ptx(kernel.py_func, signature, fastmath=True, cc=(9, 0))
