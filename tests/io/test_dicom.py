@@ -231,3 +231,13 @@ def test_dcm2niix_places_the_series_alike(tmp_path):
     )
     theirs = fcmseg.load(tmp_path / "t1.nii")
     np.testing.assert_array_equal(align(theirs, fcmseg.load(folder)).data, phantom())
+
+
+@pytest.mark.parametrize("lost", range(5))
+def test_an_empty_file_named_like_a_slice_is_refused_even_at_an_end(lost, tmp_path):
+    folder = save(tmp_path / "t1", slices())
+    (folder / "LOCKFILE").touch()
+    assert fcmseg.load(folder).shape == LABELS.shape
+    sorted(folder.glob("I*"))[lost].write_bytes(b"")
+    with pytest.raises(fcmseg.FcmsegError, match="is empty"):
+        fcmseg.load(folder)

@@ -1,6 +1,7 @@
 """From a folder, or one of its files, to an Image."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -109,15 +110,24 @@ def _dicom_files(folder: Path, *, below: bool) -> list[Path]:
     files = sorted(islice(_visible_files(folder, below), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise InputError(f"{folder} holds over {MAX_FILES:,} files; give one series' folder.")
-    found = []
+    found, empty = [], []
     for file in files:
         with reading(str(file), "DICOM"):
             head = first_bytes(file)
         if is_dicom(head):
             found.append(file)
-        elif file.suffix.lower() in (".dcm", ".ima") and not head.strip(b"\0"):
+        elif not head.strip(b"\0"):
+            empty.append(file)
+    # A first or last slice that failed to copy leaves no gap to show it.
+    slice_names = set(map(_without_numbers, found))
+    for file in empty:
+        if file.suffix.lower() in (".dcm", ".ima") or _without_numbers(file) in slice_names:
             raise damaged(str(file), "DICOM", "it is empty")
     return found
+
+
+def _without_numbers(file: Path) -> str:
+    return re.sub(r"\d+", "0", file.name)
 
 
 def _visible_files(folder: Path, below: bool) -> Iterator[Path]:
