@@ -73,7 +73,8 @@ def speed():
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "fcmseg", "brain", "-q", "--overwrite", "-o", folder]
         run = partial(subprocess.run, check=True, capture_output=True)
-        stripped, whole = (best_seconds(partial(run, [*command, path]), 4) for path in images)
+        turns = [[best_seconds(partial(run, [*command, p]), 1) for p in images] for _ in range(5)]
+    stripped, whole = np.min(turns, axis=0)
     print(f"fcmseg brain: stripped {stripped:.2f} s, head {whole:.2f} s, {whole / stripped:.2f}x")
     stripped, whole = (best_seconds(partial(find_brain, read(p), MILLIMETRE), 3) for p in images)
     print(f"find_brain: stripped {1000 * stripped:.0f} ms, head {1000 * whole:.0f} ms")

@@ -23,6 +23,7 @@ _PROBE_REACH = 0.3
 # How far the deepest cluster's correlation with depth must exceed the next one's. Brains give
 # about 0.4, and an image with no layers about 0.
 _MIN_LEAD = 0.1
+_SURFACE = 0.2  # the share of the brain that counts as its surface
 # CSF lies this many times farther from grey matter than white matter does: about 5 on T2, 1 on PD.
 _T2_RATIO = 2.5
 
@@ -47,15 +48,17 @@ def order_by_depth(
 ) -> list[int] | None:
     """The same, from anatomy alone, or None if that does not tell.
 
-    White matter is the cluster that fills the inside of the brain. In every contrast, grey matter
-    is more like it than CSF is.
+    White matter is the cluster that fills the inside of the brain and keeps off its surface. In
+    every contrast, grey matter is more like it than CSF is.
     """
     if not depths.std():
         return None
     inward = (memberships @ (depths - depths.mean())) / (len(depths) * depths.std())
     inward /= memberships.std()
     _, second, white = np.argsort(inward)
-    if inward[white] - inward[second] < _MIN_LEAD:
+    # In the midline little white matter shows, and cortex fills the inside too.
+    exposure = memberships @ (depths <= np.quantile(depths, _SURFACE)) / memberships.sum(axis=1)
+    if inward[white] - inward[second] < _MIN_LEAD or exposure.argmin() != white:
         return None
     distances = np.linalg.norm((centers - centers[white]) / spread, axis=1)
     return np.argsort(-distances).tolist()

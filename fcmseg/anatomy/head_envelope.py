@@ -30,11 +30,12 @@ DARK_LOSS = 0.004  # picks the inner side of the skull
 FAT_LOSS = 0.1
 SCALP_LOSS, SCALP_DEPTH = 0.12, 4.1  # to this depth in mm: too little to peel a bare brain
 
+ON_SURFACE = 0.4  # the voxels that the surface passes through are half in, and are kept
 FAT = 1.2  # times the brightest brain tissue
 
 # Sweeps of the solver, in voxels twice the size and then in the grid's own.
-ROUGH_SWEEPS, FINE_SWEEPS = 150, 80
-FINE_MARGIN = 8.0  # mm around the rough envelope, in which the fine one is sought
+ROUGH_SWEEPS, FINE_SWEEPS = 150, 90
+FINE_MARGIN = 6.0  # mm around the rough envelope, in which the fine one is sought
 
 
 class Envelope(NamedTuple):
@@ -71,9 +72,11 @@ def find_envelope(heights: np.ndarray, spacing: Spacing) -> Envelope | None:
     cost, gain = _terms(likeness, tone, region, spacing)
     gain += certain - FAT_LOSS * _ramp(likeness, FAT * tone.ceiling, FAT**2 * tone.ceiling)
     shares = _rough_cut(cost, gain, spacing)
-    box = shapes.bounding_box((shares > 0.5) | core, FINE_MARGIN, spacing)
+    allowed = shapes.dilate((shares > 0.5) | core, FINE_MARGIN, spacing)
+    gain[~allowed] = -1  # or the faces of the box, which cost nothing, would draw the surface out
+    box = shapes.bounding_box(allowed, 2, spacing)
     shares[box] = cheapest_region(cost[box], gain[box], spacing, shares[box], FINE_SWEEPS)
-    region = main_pieces((shares > 0.5) | core, core, 0)
+    region = main_pieces((shares > ON_SURFACE) | core, core, 0)
     surface = region & shapes.grow(~region)
     cheapest_nearby = -shapes.grow(-cost)[surface]
     return Envelope(region, tone, float(cheapest_nearby.mean()) if surface.any() else 1.0)

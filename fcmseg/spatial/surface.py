@@ -28,6 +28,10 @@ def cheapest_region(
     ahead = np.pad(region, (0, 1), mode="edge")
     for _ in range(sweeps):
         _sweep(region, ahead, flow, cost, push, dual, primal)
+    # A voxel's cost weighs the step to the next one, so the solution lies half a voxel late.
+    for axis in range(3):
+        lines = np.moveaxis(region, axis, 0)
+        lines[:-1] = (lines[:-1] + lines[1:]) / 2
     return region
 
 

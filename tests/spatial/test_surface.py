@@ -19,6 +19,7 @@ def test_the_surface_follows_a_cheap_shell_and_bridges_a_gap_in_it(start):
     region = cheapest_region(cost, gain, SPACING, np.full(cost.shape, start), 400) > 0.5
     assert region[radius() < 10].all()
     assert not region[radius() > 17].any()
+    assert np.allclose(np.argwhere(region).mean(axis=0) * SPACING, (20, 23, 21), atol=0.5)
 
 
 @pytest.mark.parametrize(("gain", "survives"), [(0.2, False), (0.45, True)])
