@@ -14,6 +14,7 @@ _BULK = (0.5, 99.5)  # percentiles; a value is an outlier if it lies a whole bul
 # Of the largest local variance, added to all. Without it, smooth but faint patterns such as
 # detector stripes would count as much as land cover.
 _NOISE_FLOOR = 1e-3
+_LEAST_NOISE = 0.05  # share of the variance granted as noise, so that no clean channel rules alone
 _SIGNIFICANT = 4  # standard errors by which neighbours must resemble each other to count as alike
 _CHUNK = 2**18  # values that are multiplied at once
 
@@ -127,9 +128,9 @@ def fit_projection(
 ) -> Projection:
     """Add scaling and components to `limits`, from (channels, samples) and pairs of neighbours.
 
-    "standard" gives each channel a variance of its `resemblance`, so that a channel of noise
-    has no say. "noise" makes the differences between neighbours equally large in every
-    direction; its components are the minimum noise fraction (Green et al. 1988).
+    "standard" gives each channel a variance that follows its signal-to-noise ratio, so that a
+    channel of noise has no say. "noise" makes the differences between neighbours equally large in
+    every direction; its components are the minimum noise fraction (Green et al. 1988).
     """
     values = values.astype(np.float64)
     spread = np.where(np.ptp(values, axis=1) > 0, values.std(axis=1), np.inf)
@@ -137,7 +138,8 @@ def fit_projection(
     if scaling == "none":
         gain = np.full(len(values), 1 / np.where(spread < np.inf, spread, 0).max(initial=1e-300))
     elif scaling == "standard" and shares.any():
-        gain = np.sqrt(shares / shares.max()) / spread
+        ratios = shares / (1 - shares + _LEAST_NOISE)
+        gain = np.sqrt(ratios / ratios.max()) / spread
     else:
         gain = 1 / spread
     origin = values.mean(axis=1) * centred

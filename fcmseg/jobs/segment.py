@@ -1,35 +1,27 @@
 """Segmenting any image: a volume, a picture or a whole satellite scene."""
 
-import logging
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from fcmseg.core.backends import Device
 from fcmseg.core.model import Distance
 from fcmseg.core.projection import Scaling
-from fcmseg.errors import FcmsegWarning, InputError, OptionError
+from fcmseg.errors import OptionError
 from fcmseg.io.image import Image
 from fcmseg.io.load import Source, as_image
 from fcmseg.io.polygons import is_vector
 from fcmseg.jobs.result import Segmentation
-from fcmseg.jobs.segmenting import learning, pixels, preparing, reuse, training
-from fcmseg.jobs.segmenting.labeller import Labeller
-from fcmseg.jobs.segmenting.learning import Learned
-from fcmseg.jobs.segmenting.model import ImageModel, open_model, with_noise
-from fcmseg.jobs.segmenting.pixels import TILE, Bands, Mask, MissingCount
-from fcmseg.jobs.segmenting.preparing import Features, Pixels
-from fcmseg.jobs.segmenting.sampling import Sample
+from fcmseg.jobs.segmenting import pixels, reuse, training
+from fcmseg.jobs.segmenting.model import open_model
+from fcmseg.jobs.segmenting.outcome import make_model, make_result
+from fcmseg.jobs.segmenting.pixels import TILE, Bands, MissingCount
+from fcmseg.jobs.segmenting.routes import learn
 from fcmseg.jobs.segmenting.settings import Settings, check_whole
 from fcmseg.jobs.segmenting.training import Names
 
 _USUAL_CLASSES = 3
-
-log = logging.getLogger("fcmseg")
 
 
 def segment(
@@ -165,9 +157,8 @@ def segment(
 
         require_cuda()
 
-    source = as_image(
-        image, channel_axis=channel_axis, volume=volume, resample=resample
-    ).in_colour()
+    source = as_image(image, channel_axis=channel_axis, volume=volume, resample=resample)
+    source = source.in_colour()
     pixels.check_axes(source)
     saved = None if model is None else open_model(model)
     chosen = None if bands is None else pixels.band_indices(source, bands)
@@ -180,12 +171,12 @@ def segment(
     truth = _open_reference(reference, image, resample, class_field, {**known, **names})
 
     missing = MissingCount(image)
-    features, learned, settings = _learn(
+    features, learned, settings = learn(
         pixels.narrowed(image, missing.note), area, labels, names, saved, adapt, settings
     )
     learned = replace(learned, classes=[c.renamed(names.get(c.code)) for c in learned.classes])
-    fitted = _model(source, chosen, features, learned, settings, saved, bool(adapt))
-    result = _result(image, fitted, features, learned, settings, missing, window)
+    fitted = make_model(source, chosen, features, learned, settings, saved, bool(adapt))
+    result = make_result(image, fitted, features, learned, settings, missing, window)
     layers = [layer for layer in (area and area.layer, labels, truth) if layer]
     files = [Path(file) for file in (model, class_names) if isinstance(file, str | Path)]
     result.inputs = [*files, *(path for layer in layers for path in layer.paths)]
@@ -219,155 +210,3 @@ def _open_reference(
     from fcmseg.jobs.scoring.inputs import open_reference
 
     return open_reference(source, image, resample=resample)
-
-
-def _learn(
-    image: Image,
-    mask: Mask | None,
-    labels: Image | None,
-    names: dict[int, str],
-    saved: ImageModel | None,
-    adapt: bool | None,
-    settings: Settings,
-) -> tuple[Features, Learned, Settings]:
-    if settings.plain:
-        return _learn_plainly(
-            image, mask, settings.for_image(image, structured=False, signed=False)
-        )
-    keep_fill = settings.keep_fill or bool(saved and saved.keep_fill)
-    chosen = preparing.choose_pixels(image, mask, settings, keep_fill=keep_fill)
-    if saved:
-        settings = reuse.settings_of(saved, settings)
-        return *reuse.reuse(saved, chosen, settings, adapt), settings
-    if (
-        labels
-        and chosen.fill
-        and training.labels_the_fill(labels, preparing.masked(image, mask), chosen)
-    ):
-        chosen = preparing.choose_pixels(image, mask, settings, keep_fill=True)
-    if isinstance(settings.n_clusters, int | np.integer):
-        _check_distinct(chosen, int(settings.n_clusters))
-    features, settings = preparing.learn_features(chosen, settings)
-    if labels:
-        return features, training.train(labels, names, features, settings), settings
-    return features, learning.cluster(features, settings), settings
-
-
-def _learn_plainly(
-    image: Image, mask: Mask | None, settings: Settings
-) -> tuple[Features, Learned, Settings]:
-    every = None
-    if settings.sample == "all" and learning.fits_in_memory(image, settings):
-        inside = preparing.masked(image, mask)
-        if len(pixels.cells_of(image)) == 1:
-            inside.data  # noqa: B018 - an Image keeps what this reads, and labelling needs it again
-        every = learning.gather(inside)
-        preparing.check_some(every, image, mask)
-        chosen = Pixels(inside, Sample.of(every.T), keep_fill=True)
-    else:
-        chosen = preparing.choose_pixels(image, mask, settings, keep_fill=True)
-    features = preparing.make_features(chosen, None, None, settings.random_state)
-    try:
-        return features, learning.cluster(features, settings, every), settings
-    except InputError as error:
-        raise InputError(f"{image.name}: {error}") from None
-
-
-def _check_distinct(chosen: Pixels, n_clusters: int) -> None:
-    count = preparing.count_distinct(chosen.sample.values, n_clusters)
-    if count < n_clusters:
-        where = "" if chosen.sample.rate >= 1 else " in a sample of it (--sample N takes more)"
-        raise InputError(
-            f"{chosen.image.name} has {count} distinct value{'s' * (count != 1)}{where}, fewer "
-            f"than the {n_clusters} clusters asked for; ask for fewer, or check the image and mask."
-        )
-
-
-def _model(
-    source: Image,
-    bands: tuple[int, ...] | None,
-    features: Features,
-    learned: Learned,
-    settings: Settings,
-    saved: ImageModel | None,
-    adapted: bool,
-) -> ImageModel:
-    unchanged = saved if saved and not adapted else None
-    return ImageModel(
-        channels=source.channel_names,
-        bands=bands,
-        projection=features.projection,
-        clusters=learned.clusters,
-        mixed=settings.mixed,
-        trained=saved.trained if saved else settings.train,
-        classes=with_noise(list(learned.classes), learned.clusters),
-        centers=learned.centers,
-        smoothing=features.noise,
-        neighbourhood=settings.neighbourhood or 0,
-        bias=bool(settings.bias),
-        keep_fill=features.pixels.keep_fill,
-        quantiles=unchanged.quantiles if unchanged else learning.quantiles(features.values),
-        reach=unchanged.reach if unchanged else learning.reach(learned.clusters, features),
-    )
-
-
-def _result(
-    image: Image,
-    model: ImageModel,
-    features: Features,
-    learned: Learned,
-    settings: Settings,
-    missing: MissingCount,
-    window: int,
-) -> Segmentation:
-    labeller = Labeller(model, features.rough, features.smooth, window)
-    notes = _notes(features, learned)
-    for note in notes:
-        log.info("%s", note)
-    for doubt in learned.doubts:
-        warnings.warn(doubt, FcmsegWarning, stacklevel=3)
-    used = {"n_clusters": len(model.centers), "m": model.clusters.m, "bands": image.channel_names}
-    projected = features.projection is not None and features.projection.axes is not None
-    return Segmentation(
-        image=image,
-        classes=model.classes,
-        maps=labeller,
-        windows=labeller.windows,
-        job="segment",
-        centers=model.centers,
-        model=model,
-        soft_sizes=model.mixed,
-        shown=dict(enumerate(features.rough.channel_names[:3])) if projected else None,
-        warnings=[*learned.warnings, *learned.doubts],
-        notes=notes,
-        details={
-            "settings": settings.to_dict() | used,
-            **learned.details,
-            "no_data": missing,
-            "fill": features.pixels.fill,
-            "outlier_share": float(1 - features.typical.mean()),
-            "bias_field": features.field and features.field.to_dict(),
-            "devices": {"prepare": "cpu", "start": "cpu", "fit": learned.device, "label": "cpu"},
-        },
-    )
-
-
-def _notes(features: Features, learned: Learned) -> list[str]:
-    notes = []
-    if fill := features.pixels.fill:
-        value = pixels.listed(list(dict.fromkeys(f"{part:g}" for part in fill["value"])), 6)
-        notes.append(
-            f"A constant fill of {value} touches the border; its {fill['count']:,} pixels are "
-            "background, with label 0 (--keep-fill makes them a class)."
-        )
-    if share := 1 - features.typical.mean():
-        notes.append(
-            f"{100 * share:.2g} % of the pixels have extreme values; they are labelled, but do "
-            "not shape the classes (--keep-outliers lets them)."
-        )
-    if selection := learned.details.get("selection"):
-        notes.append(
-            f"Chose {selection['n_clusters']} classes at m = {selection['m']:g}: "
-            f"{selection['reason']}."
-        )
-    return notes

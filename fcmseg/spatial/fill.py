@@ -13,6 +13,7 @@ _LEAST_RUNS = 8  # border voxels
 # Share of its border voxels whose next one is the same. Noise clipped at a floor has about half.
 _SOLID = 0.8
 _SPIKE = 5  # times as common as the nearest other values: a flat stretch of real data is not
+_NEAR, _HARDLY = 0.03, 0.002  # shares of the data's range, and of its voxels
 _MOST_COMPARED = 4096
 
 
@@ -35,6 +36,14 @@ def find_fill(borders: Sequence[np.ndarray], sample: np.ndarray) -> np.ndarray |
     if runs < max(_LEAST_RUNS, _SOLID * covered, _LEAST_BORDER * border.shape[1]):
         return None
     return value if _stands_out(sample, value) else None
+
+
+def is_foreign(sample: np.ndarray, value: np.ndarray) -> bool:
+    """Whether real data hardly comes near the value, so that it is a fill wherever it occurs."""
+    others = sample[:, ~equals(sample, value)].astype(np.float64)
+    low, high = np.percentile(others, (1, 99), axis=1)[..., None]
+    near = np.abs(others - value[:, None]) <= _NEAR * (high - low)
+    return bool(near.all(axis=0).mean() < _HARDLY)
 
 
 def equals(values: np.ndarray, value: np.ndarray) -> np.ndarray:
@@ -66,7 +75,6 @@ class Flooded:
     """The voxels that a flood reached, kept as one bit each and only for the cells it entered."""
 
     cells: list[tuple[Window, np.ndarray | None]]  # None where it covers the whole cell
-    count: int
 
     def remove_from(self, valid: np.ndarray, window: Window) -> np.ndarray:
         """`valid`, which lies in `window`, without them."""
@@ -109,7 +117,7 @@ def flood_from_border(
         (by_key[key], None if counts[key] == np.prod(shape_of(by_key[key])) else bits)
         for key, bits in reached.items()
     ]
-    return Flooded(kept, sum(counts.values()))
+    return Flooded(kept)
 
 
 def border_runs(

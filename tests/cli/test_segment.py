@@ -29,7 +29,7 @@ def test_a_stripped_brain_says_that_its_fill_was_left_out(run, samples, tmp_path
     assert code == 0
     assert "constant fill of 0" in err
     labels = fcmseg.load(tmp_path / "brain_t1_labels.nii.gz").data
-    assert np.mean((labels > 0) == (fcmseg.load(image).data > 0)) > 0.999
+    assert ((labels > 0) == (fcmseg.load(image).data > 0)).all()
     assert run("segment", image, "-o", tmp_path, "-c", 3).code == 1
 
 

@@ -96,7 +96,14 @@ def test_a_constant_fill_at_the_border_is_background(fill):
     image = padded(VALUES.round(), fill)
     result = fcmseg.segment(image, 3)
     assert (result.labels == padded(TRUTH, 0)).all()
-    assert result.record()["fill"] == {"value": [fill], "count": image.size - TRUTH.size}
+    share = pytest.approx(1 - TRUTH.size / image.size)
+    assert result.record()["fill"] == {"value": [fill], "share": share}
+
+
+def test_a_hole_of_a_fill_that_is_like_no_data_is_background_too():
+    image = padded(VALUES, 0)
+    image[12:16, 12:15, 8:11] = 0
+    assert ((fcmseg.segment(image, 3).labels == 0) == (image == 0)).all()
 
 
 def test_the_fill_can_be_kept_and_plain_keeps_it():
@@ -152,7 +159,7 @@ def test_too_few_distinct_values_are_refused_with_both_counts(image, count, plai
 
 @pytest.mark.parametrize("plain", [False, True])
 def test_an_empty_mask_is_refused(plain):
-    with pytest.raises(InputError, match="no pixel with data.* inside the mask"):
+    with pytest.raises(InputError, match=r"no pixel with data.* inside the mask"):
         fcmseg.segment(VALUES, 3, mask=np.zeros(TRUTH.shape), plain=plain)
 
 

@@ -32,7 +32,6 @@ def test_a_flood_through_cells_reaches_what_a_whole_one_does(shape, size):
     expected = ndimage.binary_fill_holes(~passable)
     flooded = flood_from_border(lambda cell: passable[cell], tiles(shape, size), shape)
     assert np.array_equal(flooded.remove_from(np.ones(shape, bool), whole(shape)), expected)
-    assert flooded.count == np.count_nonzero(~expected)
 
 
 @pytest.mark.parametrize(("shape", "reach"), [((19, 70), (2, 2)), ((7, 9, 5), (0, 1, 2))])

@@ -71,9 +71,7 @@ def cluster(features: Features, settings: Settings, every: np.ndarray | None = N
     tol = TOL if settings.plain else _SAMPLE_TOL
     found = fit(rows, n_clusters, m=m, init=init, tol=tol, max_iter=_MOST_PASSES, **options)
     if streamed:
-        found = _on_every_pixel(
-            features.smooth, found, Frame.around(rows, found.model.distance), tol
-        )
+        found = _on_every_pixel(features.smooth, found, Frame.of(found.model), tol)
     details["convergence"] = convergence(found) | {"pixels": "all" if streamed else len(rows)}
 
     clusters = _with_corners(found.model, features) if settings.mixed else found.model

@@ -8,14 +8,15 @@ import numpy as np
 
 from fcmseg.core.projection import Projection, fenced, fit_projection, identity, resemblance
 from fcmseg.errors import InputError
-from fcmseg.io.image import Image
+from fcmseg.io.image import Block, Image
 from fcmseg.jobs.segmenting import sampling
 from fcmseg.jobs.segmenting.labeller import features_of, smoothed, turned
 from fcmseg.jobs.segmenting.pixels import Mask, cells_of, narrowed
-from fcmseg.jobs.segmenting.sampling import Sample
+from fcmseg.jobs.segmenting.sampling import Sample, Survey
 from fcmseg.jobs.segmenting.settings import Settings
 from fcmseg.spatial.bias import BiasField, estimate_bias
-from fcmseg.spatial.fill import equals, find_fill, flood_from_border
+from fcmseg.spatial.fill import equals, find_fill, flood_from_border, is_foreign
+from fcmseg.spatial.windows import Window
 
 # Under this share, both of the mask and of the fill, what a mask keeps of a fill is meant to stay.
 _STRAY_FILL = 0.02
@@ -73,9 +74,9 @@ def choose_pixels(
     image: Image, mask: Mask | None, settings: Settings, *, keep_fill: bool
 ) -> Pixels:
     size = settings.sample if isinstance(settings.sample, int) else None
-    sample = sampling.draw(image, mask, size, settings.random_state)
+    sample, survey = sampling.draw(image, mask, size, settings.random_state)
     check_some(sample.values, image, mask)
-    value = None if keep_fill else _fill_value(sample)
+    value = None if keep_fill else _fill_value(survey)
     if value is None:
         return Pixels(masked(image, mask), sample, keep_fill=keep_fill)
     others = sample.values[:, ~equals(sample.values, value)]
@@ -84,15 +85,27 @@ def choose_pixels(
             masked(image, mask), sample, keep_fill=True
         )  # flat classes: it is one of them
 
-    def passable_in(cell: tuple[slice, ...]) -> np.ndarray:
+    image = _without_fill(image, value, everywhere=is_foreign(survey.values, value))
+    rest = sampling.draw(image, mask, size, settings.random_state)[0]
+    check_some(rest.values, image, mask)
+    fill = {"value": value.tolist(), "share": float(equals(survey.values, value).mean())}
+    return Pixels(masked(image, mask), rest, fill)
+
+
+def _without_fill(image: Image, value: np.ndarray, *, everywhere: bool) -> Image:
+    """Unless `everywhere`, pixels of this value that are not joined to the border are data."""
+
+    def passable_in(cell: Window) -> np.ndarray:
         values, valid = image.read(cell)
         return equals(values, value) & valid
 
-    flooded = flood_from_border(passable_in, cells_of(image), image.shape)
-    image = narrowed(image, flooded.remove_from)
-    sample = sampling.draw(image, mask, size, settings.random_state)
-    fill = {"value": value.tolist(), "count": flooded.count}
-    return Pixels(masked(image, mask), sample, fill)
+    def read(window: Window) -> Block:
+        values, valid = image.read(window)
+        return values, valid & ~equals(values, value)
+
+    if everywhere:
+        return replace(image, reader=read)
+    return narrowed(image, flood_from_border(passable_in, cells_of(image), image.shape).remove_from)
 
 
 def check_some(values: np.ndarray, image: Image, mask: Mask | None) -> None:
@@ -116,12 +129,13 @@ def _classes(settings: Settings) -> int:
     return int(settings.n_clusters) if known else _UNKNOWN_CLASSES  # type: ignore[arg-type]
 
 
-def _fill_value(sample: Sample) -> np.ndarray | None:
-    value = find_fill(sample.borders, np.concatenate([sample.values, sample.masked_out], axis=1))
-    if value is None or not sample.masked_out.size:
+def _fill_value(survey: Survey) -> np.ndarray | None:
+    value = find_fill(survey.borders, survey.values)
+    if value is None or survey.inside.all():
         return value
-    inside, outside = (equals(part, value).sum() for part in (sample.values, sample.masked_out))
-    return None if inside < _STRAY_FILL * min(sample.values.shape[1], inside + outside) else value
+    filled = equals(survey.values, value)
+    stray = (filled & survey.inside).sum() < _STRAY_FILL * min(survey.inside.sum(), filled.sum())
+    return None if stray else value
 
 
 def learn_features(pixels: Pixels, settings: Settings) -> tuple[Features, Settings]:

@@ -133,7 +133,7 @@ def _is_displaced(model: ImageModel, values: np.ndarray, now: np.ndarray) -> boo
         return (model.projection.apply(pixels) if model.projection else pixels).astype(np.float64)
 
     def misfit(features: np.ndarray) -> float:
-        return float(np.percentile(learning.nearest_centers(model.clusters, features.T)[1], 75))
+        return float(np.percentile(learning.nearest_centers(model.clusters, features.T)[1], 60))
 
     as_is, spread = project(values), np.linalg.norm(model.clusters.centers.std(axis=0))
     for offset, slope in (_matching_line(before, now), (now[0] - before[0], np.ones(len(values)))):

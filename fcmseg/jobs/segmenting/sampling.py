@@ -4,8 +4,8 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from fcmseg.spatial.windows import Window, shape_of, stream_map, tiles
 
 _PIXELS = 2**17  # a class of 1 in 1,000 still has over a hundred of them
 _MOST_VALUES = 2**23  # pixels times channels, which bounds a hyperspectral sample
-_BLOCKS_PER_PIXEL = 1 / 8  # noise needs fewer samples than clusters do
+_PIXELS_PER_BLOCK = 7  # noise needs fewer samples than clusters do
+_DENSE = 1 / 16  # from this rate on, listing the valid pixels is cheaper than trying places
 # Cells read along each axis of a large scene, and along a large volume. More follow small
 # regions better; these read a fifth of a Sentinel-2 tile.
 _SCENE_LATTICE, _VOLUME_LATTICE = 10, 32
@@ -29,44 +30,37 @@ _BORDER_RUN = 2**14  # border pixels kept from one face of a cell
 log = logging.getLogger("fcmseg")
 
 
-class _Part(NamedTuple):
-    values: np.ndarray
-    masked_out: np.ndarray
-    blocks: np.ndarray
-    borders: list[np.ndarray]
+class Survey(NamedTuple):
+    """The image regardless of the mask, which is what tells a fill."""
+
+    values: np.ndarray  # (channels, pixels)
+    inside: np.ndarray  # which of them the mask keeps
+    borders: list[np.ndarray]  # runs of valid pixels along the image's border
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Pixels at places that depend on the seed and the grid, not on their values or the file.
+    """Pixels at places that follow from the seed, the grid and the mask, and not from the file.
 
-    Attributes
-    ----------
-    values, masked_out
-        (channels, pixels): those inside the mask, and the valid ones outside it.
-    blocks
-        (channels, blocks, 2, 2[, 2]): neighbouring pixels, all inside the mask.
-    borders
-        Runs of valid pixels along the image's border.
+    `values` is (channels, pixels), and `blocks` of neighbours (channels, blocks, 2, 2[, 2]). They
+    are the share `rate` of the valid pixels in `cells`, which hold `counts` of them.
     """
 
     values: np.ndarray
-    masked_out: np.ndarray
     blocks: np.ndarray
-    borders: list[np.ndarray]
-    cells: Sequence[Window]
-    rate: float
-    seed: int
+    cells: Sequence[Window] = ()
+    counts: Sequence[int] = ()
+    rate: float = 1
+    seed: int = 0
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Sample":
         """Some of (channels, pixels) that were gathered already, without their neighbours."""
-        step, nothing = values.shape[1] // _GLANCE + 1, values[:, :0]
-        return cls(values[:, ::step], nothing, nothing, [], [], 1 / step, 0)
+        return cls(values[:, :: values.shape[1] // _GLANCE + 1], values[:, :0])
 
-    def again(self, image: Image, mask: Mask | None = None) -> "Sample":
-        """The same places in another image on the same grid."""
-        return _gather(image, mask, self.cells, self.rate, self.seed)[0]
+    def again(self, image: Image) -> "Sample":
+        """The same places in another image with the same valid pixels."""
+        return _gather(image, None, self.cells, self.rate, self.seed, 0)[0]
 
     def pairs(self) -> np.ndarray:
         """(2, channels, pairs) of neighbours, along each axis but a volume's slice axis."""
@@ -85,23 +79,20 @@ class Sample:
         return estimate_noise(stacked, np.ones(stacked.shape[1:], bool))
 
 
-def draw(image: Image, mask: Mask | None, size: int | None, seed: int) -> Sample:
+def draw(image: Image, mask: Mask | None, size: int | None, seed: int) -> tuple[Sample, Survey]:
     """About `size` pixels. Where a mask or no-data leaves too few, it looks again more closely."""
     size = size or min(_PIXELS, _MOST_VALUES // image.n_channels)
     everything = _cells(image)
-    cells = _lattice(image, everything)
-    rate = size / _area(cells)
-    while True:
-        sample, cells_hit = _gather(image, mask, cells, rate, seed)
-        found = sample.values.shape[1]
-        if cells is not everything and cells_hit < len(cells) / 3:
-            cells = everything
-            rate = size / _area(cells) * min(size / max(found, 1), 16)
-        elif found < size / 8 and rate < 1:
-            rate *= min(size / max(found, 1), 256)
-        else:
-            log.debug("Sampled %d pixels from %d parts of the image.", found, cells_hit)
-            return sample
+    for cells in (_lattice(image, everything), everything):
+        rate = size / _area(cells)
+        sample, survey = _gather(image, mask, cells, rate, seed, rate)
+        if cells is everything or np.count_nonzero(sample.counts) > len(cells) / 3:
+            break
+    if 0 < sum(sample.counts) * rate < size / 8 and rate < 1:
+        cells = [cell for cell, count in zip(cells, sample.counts, strict=True) if count]
+        sample = _gather(image, mask, cells, size / sum(sample.counts), seed, 0)[0]
+    log.debug("Sampled %d pixels from %d parts of the image.", sample.values.shape[1], len(cells))
+    return sample, survey
 
 
 def _area(cells: Sequence[Window]) -> int:
@@ -134,48 +125,48 @@ def _spread(length: int, count: int) -> list[int]:
 
 
 def _gather(
-    image: Image, mask: Mask | None, cells: Sequence[Window], rate: float, seed: int
-) -> tuple[Sample, int]:
-    def take(cell: Window) -> _Part:
+    image: Image,
+    mask: Mask | None,
+    cells: Sequence[Window],
+    rate: float,
+    seed: int,
+    survey_rate: float,
+) -> tuple[Sample, Survey]:
+    def take(cell: Window) -> tuple[Any, ...]:
         values, valid = image.read(cell)
         inside = valid if mask is None else mask.narrow(valid, cell)
-        rng = np.random.default_rng([seed, *(side.start for side in cell)])
-        spots = _spots(valid.shape, rate, rng)
-        runs = border_runs(values, valid, cell, image.shape)
-        return _Part(
-            values[:, *spots[:, inside[*spots]]],
-            values[:, *spots[:, valid[*spots] & ~inside[*spots]]],
-            _blocks(values, inside, image.shape, rate, rng),
-            [_thinned(run) for run in runs],
-        )
+        entropy = [seed, *(side.start for side in cell)]
+        spots, seen = _spots(inside, rate, entropy), _spots(valid, survey_rate, entropy)
+        corners = spots[:, :: math.ceil(_PIXELS_PER_BLOCK / max(rate, 1))]
+        runs = [_thinned(run) for run in border_runs(values, valid, cell, image.shape)]
+        blocks, count = _blocks(values, inside, corners, image.shape), np.count_nonzero(inside)
+        return values[:, *spots], blocks, count, values[:, *seen], inside[*seen], runs
 
     taken = map(take, cells) if len(cells) == 1 else stream_map(take, cells)
-    parts = list(track(taken, "Sampling", len(cells)))
-    values, masked_out, blocks = (np.concatenate([p[i] for p in parts], axis=1) for i in range(3))
-    borders = [run for part in parts for run in part.borders]
-    sample = Sample(values, masked_out, blocks, borders, cells, rate, seed)
-    return sample, sum(part.values.size > 0 for part in parts)
+    values, blocks, counts, seen, inside, runs = zip(
+        *track(taken, "Sampling", len(cells)), strict=True
+    )
+    sample = Sample(np.hstack(values), np.hstack(blocks), cells, counts, rate, seed)
+    return sample, Survey(np.hstack(seen), np.hstack(inside), [*chain(*runs)])
 
 
-def _spots(shape: Sequence[int], rate: float, rng: np.random.Generator) -> np.ndarray:
+def _spots(where: np.ndarray, rate: float, entropy: list[int]) -> np.ndarray:
     """(axes, spots): one at random from each of equal runs, so none repeats and none is shunned."""
-    size = math.prod(shape)
-    count = min(math.ceil(size * rate), size)
-    edges = np.linspace(0, size, count + 1).astype(np.intp)
-    flat = edges[:-1] + (rng.random(count) * np.diff(edges)).astype(np.intp)
-    return np.array(np.unravel_index(flat, [max(length, 1) for length in shape]))
+    among = np.flatnonzero(where) if rate > _DENSE else None
+    size = where.size if among is None else len(among)
+    edges = np.linspace(0, size, min(math.ceil(size * rate), size) + 1).astype(np.intp)
+    chance = np.random.default_rng(entropy).random(len(edges) - 1)
+    flat = edges[:-1] + (chance * np.diff(edges)).astype(np.intp)
+    spots = np.array(np.unravel_index(flat if among is None else among[flat], where.shape))
+    return spots[:, where[*spots]]
 
 
 def _blocks(
-    values: np.ndarray,
-    inside: np.ndarray,
-    shape: Sequence[int],
-    rate: float,
-    rng: np.random.Generator,
+    values: np.ndarray, inside: np.ndarray, origins: np.ndarray, shape: Sequence[int]
 ) -> np.ndarray:
     """Blocks of two pixels along each axis on which the image, of this `shape`, has several."""
     sides = np.minimum(shape, 2)
-    origins = _spots(inside.shape - sides + 1, rate * _BLOCKS_PER_PIXEL, rng)
+    origins = origins[:, (sides + origins.T <= inside.shape).all(axis=1)]
     corners = origins[:, :, None] + np.indices(sides.tolist()).reshape(len(sides), 1, -1)
     whole = corners[:, inside[*corners].all(axis=1)]
     return values[:, *whole].reshape(len(values), whole.shape[1], *sides[sides > 1])
