@@ -155,7 +155,7 @@ def _widths(sums: Doubles, own: Any, sizes: NDArray[np.intp]) -> Doubles:
     return np.divide(outside - inside, larger, out=np.zeros_like(larger), where=defined)
 
 
-def _squared_distances(centers: Doubles, points: NDArray[Any]) -> Doubles:
+def _squared_distances(centers: NDArray[Any], points: NDArray[Any]) -> Doubles:
     """(centres, samples)."""
     return dissimilarities(Model(centers, 1.0), np.asarray(points, np.float64))
 

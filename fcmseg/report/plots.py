@@ -145,7 +145,7 @@ def plot_radar(memberships: ArrayLike, ax: Axes | None = None, *, noise: bool = 
 
     `ax` may be polar or not. `noise` says that the last membership is that of a noise class.
     """
-    ax, shares = _axes(ax), as_memberships([memberships])[0]
+    ax, shares = _axes(ax), as_memberships(np.asarray(memberships)[None])[0]
     names, colors = _classes(len(shares), noise)
     ax.set_axis_off()
     if ax.name != "polar":  # which is square already
@@ -161,7 +161,8 @@ def plot_radar(memberships: ArrayLike, ax: Axes | None = None, *, noise: bool = 
         ax.plot(*at(np.linspace(0, 1, 90), radius), color=_FAINT, lw=0.6, **fixed)
     turns = np.arange(len(shares)) / len(shares)
     ax.fill(*at(turns, shares), facecolor=f"{_INK}22", edgecolor=_INK, zorder=2, **fixed)
-    ax.scatter(*at(turns, shares), c=colors, edgecolors=_INK, linewidths=0.5, zorder=3, **fixed)
+    x, y = at(turns, shares)
+    ax.scatter(x, y, c=colors, edgecolors=_INK, linewidths=0.5, zorder=3, **fixed)
     for turn, name, share in zip(turns, names, shares, strict=True):
         if len(shares) <= _MOST_TICKS / 2 or share >= 0.05:
             ax.plot(*at(np.full(2, turn), np.arange(2)), color=_FAINT, lw=0.6, zorder=1, **fixed)
@@ -231,13 +232,14 @@ class _View:
         torn = profile(memberships).torn
         faces = np.column_stack([to_rgb(colors)[labels] / 255, 0.3 + 0.7 * (first - second)])
         size = np.clip(15_000 / len(points), 6, 30)
-        ax.scatter(*points.T, size, faces.clip(0, 1), linewidths=0)
+        ax.scatter(points[:, 0], points[:, 1], s=size, c=faces.clip(0, 1), linewidths=0)
         if torn.any():
             ring: dict[str, Any] = {"facecolors": "none", "edgecolors": _INK, "linewidths": 0.5}
-            ax.scatter(*points[torn].T, size, label="torn", **ring)
+            ax.scatter(points[torn, 0], points[torn, 1], s=size, label="torn", **ring)
             corner: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1)}
             ax.legend(**corner, frameon=False, handletextpad=0, borderaxespad=0)
-        ax.scatter(*middles.T, 190, "white", edgecolors=colors[: len(centers)], linewidths=2.5)
+        rims = colors[: len(centers)]
+        ax.scatter(middles[:, 0], middles[:, 1], s=190, c="white", edgecolors=rims, linewidths=2.5)
         for name, (x, y) in zip(names, middles, strict=False):
             ax.text(x, y, name, ha="center", va="center_baseline", size=8, color=_INK)
         ax.set_xlabel(self._names[0], parse_math=False)

@@ -45,7 +45,9 @@ def table_png(partition: Partition, summary: Summary) -> bytes:
     head, foot = 0.6 + _LINE * -(-len(entries) // _LEGEND_COLUMNS), 0.2 + _LINE * len(lines)
     height = head + _PANELS + foot
     figure = Figure((_WIDTH, height), DPI)
-    top, middle, bottom = figure.subfigures(3, height_ratios=(head, _PANELS, foot))
+    top, middle, bottom = figure.subfigures(
+        3, squeeze=False, height_ratios=(head, _PANELS, foot)
+    ).flat
     title = shortened(summary.title, 110)
     top.text(0.02, 1 - 0.35 / head, title, size=15, weight="bold", parse_math=False)
     patches = [Patch(color=color, label=f"{name}: {size}") for name, color, size in entries]
