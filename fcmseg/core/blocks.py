@@ -10,16 +10,15 @@ from numpy.typing import NDArray
 from fcmseg.core import kernels
 from fcmseg.core.frame import Frame, Terms, exact_float, unit_length
 from fcmseg.core.kernels import BLOCK, Singles
+from fcmseg.core.simd import CACHE_LINE
 from fcmseg.core.threads import spans
-
-_CACHE_LINE = 64  # bytes
 
 
 def aligned(*shape: int) -> Singles:
     """Uninitialised (*shape, BLOCK) float32 in which no vector straddles two cache lines."""
     size = math.prod(shape) * BLOCK
-    room = np.empty(size + _CACHE_LINE // 4, np.float32)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) % _CACHE_LINE // 4
+    room = np.empty(size + CACHE_LINE // 4, np.float32)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) % CACHE_LINE // 4
     return room[skip : skip + size].reshape(*shape, BLOCK)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fcmseg.core import formulas
 from fcmseg.core.jit import helper, kernel
-from fcmseg.core.simd import LANES, load, splat, store, total
+from fcmseg.core.simd import LANES, load, prefetch, splat, store, total
 
 # Samples. An odd number of cache-line pairs, so that a block's rows fall into different cache sets.
 BLOCK = 9 * 32
@@ -194,7 +194,12 @@ def add_sums(
             store(notes, 1, at, pull * weight)
             costs += cost * weight
         objective += total(costs)
+        coming = blocks[min(index + 1, len(blocks) - 1)]
         for cluster in range(len(centers)):
+            # Otherwise memory idles while a block is worked on, and then the processor waits.
+            for feature in range(cluster, len(block), len(centers)):
+                for at in range(0, BLOCK, LANES):
+                    prefetch(coming, feature, at)
             summed = splat(0)
             for at in range(0, BLOCK, LANES):
                 pull = load(pulls, cluster, at) * load(notes, 1, at)

@@ -18,6 +18,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 # Two registers wide, so that each operation gives the processor two independent chains.
 LANES = 32 if "+avx512f" in codegen.get_host_cpu_features() else 16
 
+CACHE_LINE = 64  # bytes
+
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
 _FUSE = ("contract",)  # lets a product and a sum become one instruction, and nothing else
@@ -84,6 +86,22 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
 
     return (types.void(array, row, column, _lanes), emit) if _holds_lanes(array) else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """Start to bring what `load` would read into the cache, without waiting for it."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        word, bytes_ = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [bytes_, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start = builder.bitcast(_address(context, builder, signature, arguments), bytes_)
+        for offset in range(0, 4 * LANES, CACHE_LINE):
+            line = builder.gep(start, [word(offset)])
+            builder.call(function, [line, word(0), word(2), word(1)])  # to read, soon, as data
+
+    return (types.void(array, row, column), emit) if _holds_lanes(array) else None
 
 
 @intrinsic
