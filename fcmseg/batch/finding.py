@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from fcmseg.batch import bids
 from fcmseg.batch.cases import Case, absolute, as_list
 from fcmseg.batch.patterns import paired
 from fcmseg.batch.records import STATE
+from fcmseg.batch.settings import Settings
 from fcmseg.errors import FcmsegWarning, InputError, MissingFileError, OptionError
 from fcmseg.io.formats import (
     envi_header,
@@ -26,6 +28,7 @@ from fcmseg.io.formats import (
 log = logging.getLogger("fcmseg")
 
 _MANIFESTS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
 _DERIVED = re.compile(
     r"(^|[\W_])((brain)?mask|labels?|[ad]?seg|segmentation|probseg|(prob|pve)(_\w{1,6})?|qc)$", re.I
 )
@@ -37,7 +40,7 @@ def find_cases(
     output: Path,
     written: Collection[Path],
     patterns: Mapping[str, Any],
-    contrasts: Sequence[str],
+    settings: Settings,
     participants: Sequence[str],
     encoding: str,
 ) -> list[Case]:
@@ -51,9 +54,10 @@ def find_cases(
     if participants and not datasets:
         raise OptionError("participants are picked from a BIDS dataset, and the input is not one.")
     if len(paths) == 1 and bids.is_dataset(paths[0]):
-        cases = bids.find_cases(paths[0], contrasts, participants)
+        cases = bids.find_cases(paths[0], settings.contrasts, participants)
     else:
-        cases += _in_paths([path for path in paths if path not in written], output, encoding)
+        search = _Search(output, takes_pictures=settings.job != "brain")
+        cases += _in_paths([path for path in paths if path not in written], search, encoding)
 
     cases = [paired(case, patterns) for case in {case.identity: case for case in cases}.values()]
     taken = {path for case in cases for path in case.inputs if path not in case.images}
@@ -91,53 +95,75 @@ def _glob(item: object) -> list[Path]:
     return sorted(map(absolute, found))
 
 
-def _in_paths(paths: list[Path], output: Path, encoding: str) -> list[Case]:
+@dataclass
+class _Search:
+    """A look through folders, which hold more than scans."""
+
+    output: Path
+    takes_pictures: bool
+    left_out: list[Path] = field(default_factory=list)
+
+    def below(self, folder: Path, seen: frozenset[Path] = frozenset()) -> Iterator[Path]:
+        """The image files in and below a folder, and the folders that hold DICOM files."""
+        if folder.resolve() in seen:  # a link that leads back up
+            return
+        if not os.access(folder, os.R_OK | os.X_OK):
+            warnings.warn(f"{folder} is left out: it may not be read.", FcmsegWarning, stacklevel=1)
+            return
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        folders = [path for path in entries if path.is_dir()]
+        files = set(entries) - set(folders)
+        if is_series := any(map(_is_dicom_image, files)):
+            yield folder
+        # Beside DICOM files, a picture is a screenshot, which may show the patient's name.
+        unwanted = _PICTURES if is_series or not self.takes_pictures else ()
+        for path in entries:
+            if path not in files or not is_image_name(path) or _is_named_dicom(path):
+                continue
+            if _DERIVED.search(stem_of(path)) or path.suffix.lower() in unwanted:
+                self.left_out.append(path)
+            elif not _is_companion(path, files):
+                yield path
+        for inner in folders:
+            if inner != self.output and inner.name != "__MACOSX" and not (inner / STATE).exists():
+                yield from self.below(inner, seen | {folder.resolve()})
+
+
+def _in_paths(paths: list[Path], search: _Search, encoding: str) -> list[Case]:
     cases: list[Case] = []
-    left_out: list[Path] = []
     given, series = set(paths), set[object]()
+    has_images = any(path.suffix.lower() not in _MANIFESTS for path in paths)
     for path in paths:
         if path.is_dir():
-            if path != output or len(paths) == 1:
-                cases += [_of_channels([image]) for image in _below(path, output, left_out, set())]
+            if path != search.output or len(paths) == 1:
+                cases += [_of_channels([image]) for image in search.below(path)]
         elif path.suffix.lower() in _MANIFESTS:
-            from fcmseg.batch.manifest import read_manifest
-
-            cases += read_manifest(path, encoding)
+            cases += _in_table(path, encoding, may_be_notes=has_images and path.exists())
         elif _is_companion(path, given):
             continue
         elif (key := _dicom_series(path)) is None or key not in series:
             series.add(key)
             cases.append(_of_channels([path]))
-    if left_out:
+    if search.left_out:
         log.info(
-            "Left out %d files named as masks or results, such as %s. Name one to include it.",
-            len(left_out),
-            left_out[0],
+            "Left out %d masks, results or screenshots, such as %s. Name one to include it.",
+            len(search.left_out),
+            search.left_out[0],
         )
     return cases
 
 
-def _below(folder: Path, output: Path, left_out: list[Path], seen: set[Path]) -> Iterator[Path]:
-    """The image files in and below a folder, and the folders that hold DICOM files."""
-    if folder.resolve() in seen:  # a link that leads back up
-        return
-    if not os.access(folder, os.R_OK | os.X_OK):
-        warnings.warn(f"{folder} is left out: it may not be read.", FcmsegWarning, stacklevel=1)
-        return
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    folders = [path for path in entries if path.is_dir()]
-    files = set(entries) - set(folders)
-    if any(map(_is_dicom_image, files)):
-        yield folder
-    for path in entries:
-        is_image = path in files and is_image_name(path) and not _is_named_dicom(path)
-        if is_image and _DERIVED.search(stem_of(path)):
-            left_out.append(path)
-        elif is_image and not _is_companion(path, files):
-            yield path
-    for inner in folders:
-        if inner != output and inner.name != "__MACOSX" and not (inner / STATE).exists():
-            yield from _below(inner, output, left_out, seen | {folder.resolve()})
+def _in_table(path: Path, encoding: str, *, may_be_notes: bool) -> list[Case]:
+    """`scans/*` also matches the notes and the list of patients that lie among the scans."""
+    from fcmseg.batch.manifest import read_manifest
+
+    try:
+        return read_manifest(path, encoding)
+    except InputError as error:
+        if not may_be_notes:
+            raise
+        warnings.warn(f"not read as a manifest: {error}", FcmsegWarning, stacklevel=1)
+        return []
 
 
 def _is_companion(path: Path, others: Collection[Path]) -> bool:

@@ -1,5 +1,6 @@
 """A table with a row for each case: id, images, mask, reference."""
 
+import glob
 import logging
 import re
 from pathlib import Path
@@ -98,12 +99,14 @@ def _case(row: dict[str, str], columns: dict[str, list[str]], manifest: Path, nu
 
 
 def _paths(cell: str, folder: Path) -> list[Path]:
-    """A cell may list channels, with whichever separator is not part of their names."""
+    """A cell may list channels, with whichever separator is not part of their names, or a glob."""
     for separator in (None, r"[;|\n]", r"[;|\n,]", r"[;|,\s]"):
         parts = re.split(separator, cell) if separator else [cell]
         paths = [_path(part, folder) for part in parts if part.strip()]
         if all(path.exists() for path in paths):
             return paths
+    if matches := glob.glob(cell, root_dir=folder):  # noqa: PTH207
+        return [_path(match, folder) for match in sorted(matches)]
     return [_path(part, folder) for part in re.split(r"[;|\n]", cell) if part.strip()]
 
 

@@ -1,5 +1,6 @@
 """Giving each case a name that no other has in the output folder, in this run or any other."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from fcmseg.batch.cases import Case
+from fcmseg.batch.cases import Case, absolute
 from fcmseg.batch.freshness import has_same_inputs
 from fcmseg.batch.records import Folder, Record, read_stored, store
 from fcmseg.errors import OutputExistsError
@@ -17,6 +18,7 @@ class Names:
     """Who holds each name. Use it under the folder's lock, if it is to be saved."""
 
     def __init__(self, folder: Folder, records: Mapping[str, Record]) -> None:
+        self._output = folder.path
         self._path = folder.state / "names.json"
         self._records = records
         # By the stem in lower case, since some file systems do not tell cases apart.
@@ -34,9 +36,12 @@ class Names:
             else:
                 choices = _choices(case, depths[_key(case)])
                 chosen = next(choice for choice in choices if self._may_take(choice, present))
-            images = list(map(str, case.images))
-            holder = {"id": chosen.id, "identity": case.identity, "images": images}
-            self._holders[_key(chosen)] = holder
+            self._holders[_key(chosen)] = {
+                "id": chosen.id,
+                "identity": case.identity,
+                "images": list(map(str, case.images)),
+                "output": str(self._output),
+            }
             named.append(chosen)
         return named
 
@@ -50,7 +55,9 @@ class Names:
         if holder["identity"] in present:
             return False
         before = list(map(Path, holder["images"]))
-        if list(map(_place, before)) == list(map(_place, case.images)):
+        # Where they would be, had they been copied or moved along with the output folder.
+        along = [absolute(self._output / os.path.relpath(p, holder["output"])) for p in before]
+        if _places(case.images) in (_places(before), _places(along)):
             return True
         record = self._records.get(case.stem)
         if record is None or any(path.exists() for path in before):
@@ -63,8 +70,8 @@ def _key(case: Case) -> str:
     return case.stem.casefold()
 
 
-def _place(path: Path) -> Path:
-    return path.parent.resolve() / path.name
+def _places(paths: Sequence[Path]) -> list[Path]:
+    return [path.parent.resolve() / path.name for path in paths]
 
 
 def _folders(case: Case) -> tuple[str, ...]:

@@ -28,6 +28,8 @@ class Record:
         "writing" while the files move into place: they are the batch's own, but not yet whole.
     files
         The size of each file that the batch has written, by its path in the output folder.
+    file_digests
+        Their content, by which a file that someone has corrected is told before it is replaced.
     companions
         Files that the readers opened besides the inputs, from the first image's folder.
     """
@@ -35,9 +37,10 @@ class Record:
     id: str
     status: Literal["ok", "failed", "writing"]
     images: list[str]
-    listed: bool = False  # in a manifest or a BIDS dataset
+    origin: str | None = None  # the manifest or BIDS dataset that lists it
     settings: dict[str, Any] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
+    file_digests: dict[str, str] = field(default_factory=dict)
     companions: list[str] = field(default_factory=list)
     stamp: str = ""
     digest: str = ""
@@ -58,7 +61,7 @@ class Folder:
         return self.path / STATE
 
     def record(self, stem: str) -> Record | None:
-        stored = read_stored(self.state / "cases" / f"{stem}.json")
+        stored = read_stored(self._record_path(stem))
         if stored is None or stored.keys() != {one.name for one in fields(Record)}:
             return None
         return Record(**stored)
@@ -68,7 +71,10 @@ class Folder:
         return {stem: record for stem in stems if (record := self.record(stem))}
 
     def keep(self, stem: str, record: Record) -> None:
-        store(self.state / "cases" / f"{stem}.json", vars(record))
+        store(self._record_path(stem), vars(record))
+
+    def forget(self, stem: str) -> None:
+        self._record_path(stem).unlink(missing_ok=True)
 
     def scratch(self, stem: str) -> Path:
         return self.state / "unfinished" / stem
@@ -100,6 +106,9 @@ class Folder:
         finally:
             rmtree(self.scratch(stem), ignore_errors=True)
             lock.release()
+
+    def _record_path(self, stem: str) -> Path:
+        return self.state / "cases" / f"{stem}.json"
 
 
 def read_stored(path: Path) -> dict[str, Any] | None:

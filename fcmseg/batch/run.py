@@ -20,7 +20,7 @@ from fcmseg.batch.settings import Settings
 from fcmseg.batch.summary import LOOKUP, REPORT, SUMMARY, still_stands, write_summary
 from fcmseg.batch.supervising import Pool, Supervisor
 from fcmseg.batch.task import Task
-from fcmseg.batch.workers import LocalPool
+from fcmseg.batch.workers import LocalPool, jobs_in_memory, share_cores
 from fcmseg.core.threads import thread_count
 from fcmseg.errors import OptionError
 from fcmseg.io.atomic import PathLike, check_free
@@ -90,7 +90,8 @@ def run_batch(
         Files, globs, folders, manifests, or one BIDS dataset. An item that is itself a list
         holds the channels of one case.
     jobs, threads
-        Cases at a time, and threads for each. By default they fill the usable cores.
+        Cases at a time, and threads for each. By default they fill the usable cores, with no
+        more jobs than there are gigabytes of memory.
     scheduler
         The address of a Dask scheduler, or a client. Its workers must see the same files.
     timeout
@@ -117,7 +118,7 @@ def run_batch(
         output=folder.path,
         written=_written(folder, records),
         patterns=patterns,
-        contrasts=settings.contrasts,
+        settings=settings,
         participants=as_list(participants),
         encoding=encoding,
     )
@@ -172,9 +173,18 @@ def _enrolled(cases: list[Case], folder: Folder, records: dict[str, Record]) -> 
         names = Names(folder, records)
         cases = names.given_to(cases)
         names.save()
+        _forget_withdrawn(cases, folder, records)
         if cases[0].bids_folder and cases[0].origin:
             describe_dataset(folder.path, cases[0].origin)
     return cases
+
+
+def _forget_withdrawn(cases: list[Case], folder: Folder, records: dict[str, Record]) -> None:
+    """A failure that was taken off its manifest leaves the summary too."""
+    manifests = {str(case.origin) for case in cases if case.origin and not case.bids_folder}
+    for stem in records.keys() - {case.stem for case in cases}:
+        if records[stem].origin in manifests and not records[stem].files:
+            folder.forget(stem)
 
 
 def _tasks(
@@ -196,15 +206,10 @@ def _pool(
         from fcmseg.batch.cluster import cluster_pool
 
         return cluster_pool(scheduler, jobs, threads, timeout)
-    fitted = share_cores(thread_count(), pending, jobs, threads)
+    at_once = pending if jobs else min(pending, jobs_in_memory())
+    fitted = share_cores(thread_count(), at_once, jobs, threads)
     log.info("Running %d job(s) of %d thread(s).", *fitted)
     return nullcontext(LocalPool(*fitted, timeout))
-
-
-def share_cores(cores: int, cases: int, jobs: int | None, threads: int | None) -> tuple[int, int]:
-    """Jobs, and threads for each. Jobs come first: they share no serial steps."""
-    jobs = min(jobs or max(cores // (threads or 1), 1), cores, cases)
-    return jobs, min(threads or cores, cores // jobs)
 
 
 def _supervise(supervisor: Supervisor, pool: Pool, folder: Folder) -> None:

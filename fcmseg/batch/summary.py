@@ -15,7 +15,7 @@ SUMMARY, REPORT, LOOKUP = "summary.csv", "report.html", "dseg.tsv"
 def still_stands(record: Record, folder: Folder) -> bool:
     """Whether a case of another run belongs in the summary: the user may have removed it."""
     if record.status == "failed":
-        return record.listed or all(Path(image).exists() for image in record.images)
+        return bool(record.origin) or all(Path(image).exists() for image in record.images)
     return record.status == "ok" and all(size_of(folder.path / name) for name in record.files)
 
 

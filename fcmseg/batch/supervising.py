@@ -1,6 +1,7 @@
 """Seeing every case through: what to do after each outcome."""
 
 import logging
+from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -23,26 +24,32 @@ class Pool(Protocol):
 
 
 class Supervisor:
+    """Until a case succeeds, the command itself may be at fault, which must cost no result."""
+
     def __init__(self, tasks: Sequence[Task], *, is_whole_batch: bool) -> None:
         self.done: list[str] = []
         self.failures: dict[str, Record] = {}
         self._open = {task.case.stem: task for task in tasks}
         self._total = len(tasks)
-        self._is_whole_batch = is_whole_batch
-        self._refusals: list[tuple[Task, Outcome]] = []
+        self._is_proven = not is_whole_batch
+        self._held: list[tuple[Task, Outcome]] = []
 
     def run(self, pool: Pool) -> None:
         with closing(self._final_outcomes(pool)) as outcomes:
             for task, outcome in track(outcomes, "Segmenting", self._total):
                 for message in outcome.messages:
                     log.debug("%s: %s", task.case.id, message)
-                if outcome.kind == "refused":
-                    self._refusals.append((task, outcome))
-                    self._check_options()
+                self._is_proven |= outcome.error is None
+                if outcome.kind != "refused" and task.earlier is None:
+                    self._settle(task, outcome)  # it has no results to lose
                 else:
-                    self._settle(task, outcome)
-        for task, outcome in self._refusals:
-            self._settle(task, outcome)
+                    self._held.append((task, outcome))
+                while self._is_proven and self._held:
+                    self._settle(*self._held.pop(0))
+                self._check_options()
+        errors = Counter(outcome.error for _, outcome in self._held)
+        for task, outcome in self._held:
+            self._settle(task, outcome, is_own_fault=errors[outcome.error] == 1)
 
     def given_up(self) -> dict[str, Record]:
         """The failures, with the cases that a stopped run leaves unfinished."""
@@ -68,14 +75,13 @@ class Supervisor:
         yield from pool.outcomes(again, alone=True)
 
     def _check_options(self) -> None:
-        """Options that fit no case are wrong usage, and must not cost earlier results."""
-        errors = [outcome.error for _, outcome in self._refusals]
-        alike = len(errors) >= _ENOUGH_REFUSALS and len(set(errors)) == 1
-        untouched = self._is_whole_batch and len(self._open) == self._total
-        if untouched and (alike or len(errors) == self._total):
-            raise OptionError(errors[0])
+        """Options that fit no case are wrong usage."""
+        refusals = [outcome.error for _, outcome in self._held if outcome.kind == "refused"]
+        alike = len(refusals) >= _ENOUGH_REFUSALS and len(set(refusals)) == 1
+        if alike or len(refusals) == self._total:
+            raise OptionError(refusals[0])
 
-    def _settle(self, task: Task, outcome: Outcome) -> None:
+    def _settle(self, task: Task, outcome: Outcome, *, is_own_fault: bool = True) -> None:
         case = task.case
         del self._open[case.stem]
         count = f"[{self._total - len(self._open)}/{self._total}]"
@@ -86,5 +92,6 @@ class Supervisor:
         log.warning("%s %s failed: %s", count, case.id, outcome.error)
         seconds = outcome.seconds and round(outcome.seconds, 3)
         self.failures[case.stem] = task.record("failed", error=outcome.error, seconds=seconds)
-        with suppress(OSError):  # on a full disk: this run still reports it, and the next retries
-            record_failure(task, self.failures[case.stem])
+        if is_own_fault or task.earlier is None:
+            with suppress(OSError):  # on a full disk: this run reports it, and the next retries
+                record_failure(task, self.failures[case.stem])

@@ -2,17 +2,19 @@
 
 import json
 import logging
+import os
 import time
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fcmseg.batch.cases import Case
 from fcmseg.batch.derivatives import as_derivatives
 from fcmseg.batch.fingerprints import digest, stamp
-from fcmseg.batch.freshness import FINISHED, companions_of, every_input, size_of, state_of
+from fcmseg.batch.freshness import FINISHED, companions_of, every_input, state_of
 from fcmseg.batch.records import Folder, Record
 from fcmseg.batch.settings import Settings
 from fcmseg.errors import FcmsegError, InputError, OptionError, UnavailableError
@@ -59,7 +61,7 @@ class Task:
             id=case.id,
             status=status,
             images=list(map(str, case.images)),
-            listed=case.listed_as is not None,
+            origin=str(case.origin) if case.origin else None,
             settings=self.settings.of(case),
             **facts,
         )
@@ -131,9 +133,11 @@ def _run(task: Task, earlier: Record | None) -> None:
 
     companions = companions_of(case, [*result.image.paths, *result.inputs])
     inputs = every_input(case, companions)
+    files = {Path(case.bids_folder or "", path.name).as_posix(): path for path in saved}
     record = task.record(
         "writing",
-        files={Path(case.bids_folder or "", p.name).as_posix(): p.stat().st_size for p in saved},
+        files={name: path.stat().st_size for name, path in files.items()},
+        file_digests={name: digest([path]) for name, path in files.items()},
         companions=companions,
         stamp=stamp(inputs),
         digest=digest(inputs),
@@ -154,18 +158,27 @@ def _install(task: Task, saved: list[Path], record: Record, earlier: Record | No
     check_free(target, foreign, overwrite=task.overwrite, inputs=inputs)
     check_free(target, [Path(name).name for name in own], overwrite=True, inputs=inputs)
     if earlier and earlier.status == "ok":  # a map that someone has corrected is their work
-        _set_aside(folder, [name for name in own if size_of(folder.path / name) != own[name]])
+        _set_aside(folder, _edited(folder, earlier))
 
     folder.keep(stem, replace(record, files=own | record.files))
     for name in reversed(own):  # <stem>_result.json goes first, and comes back last
         (folder.path / name).unlink(missing_ok=True)
     target.mkdir(parents=True, exist_ok=True)
     for path in saved:
+        with path.open("rb+") as file:  # or a power cut could leave the record without the data
+            os.fsync(file.fileno())
         path.replace(target / path.name)
     folder.keep(stem, replace(record, status="ok"))
 
 
+def _edited(folder: Folder, record: Record) -> list[str]:
+    present = (name for name in record.files if (folder.path / name).exists())
+    return [name for name in present if digest([folder.path / name]) != record.file_digests[name]]
+
+
 def _set_aside(folder: Folder, names: Iterable[str]) -> None:
-    for path in (folder.path / name for name in names):
-        if path.exists():
-            path.replace(path.with_name(f"{path.name}.old"))
+    for name in names:
+        if (folder.path / name).exists():
+            ends = chain([".old"], (f".{number}.old" for number in count(2)))
+            places = (folder.path / f"{name}{end}" for end in ends)
+            (folder.path / name).replace(next(place for place in places if not place.exists()))

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 
 from fcmseg.batch.task import Outcome, Task
@@ -24,6 +25,24 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
+_JOB_BYTES = 1 << 30  # about twice what a worker needs for a 1 mm brain
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def share_cores(cores: int, cases: int, jobs: int | None, threads: int | None) -> tuple[int, int]:
+    """Jobs, and threads for each. Jobs come first: they share no serial steps."""
+    jobs = min(jobs or max(cores // (threads or 1), 1), cores, cases)
+    return jobs, min(threads or cores, cores // jobs)
+
+
+def jobs_in_memory() -> int:
+    """A laptop can have more cores than it has room for cases."""
+    limits = [sys.maxsize]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, ValueError):  # absent, or "max"
+        limits.append(int(_CONTAINER_LIMIT.read_text()))
+    return max(min(limits) // _JOB_BYTES, 1)
 
 
 class Worker:

@@ -164,3 +164,25 @@ def test_a_bad_manifest_is_refused(plan, tmp_path, text, words):
     (tmp_path / "cases.csv").write_bytes(text)
     with pytest.raises(InputError, match=words):
         plan("cases.csv")
+
+
+def test_notes_among_the_scans_do_not_stop_the_batch(plan, tmp_path):
+    touch(tmp_path, "d/a.nii", "d/notes.txt")
+    with pytest.warns(fcmseg.FcmsegWarning, match="notes.txt"):
+        assert list(plan("d/*")) == ["a"]
+    with pytest.raises(InputError, match=r"notes\.txt"):
+        plan("d/notes.txt")
+
+
+def test_screenshots_are_not_cases(plan, tmp_path):
+    touch(tmp_path, "d/photo.png", "d/series/screen.jpg")
+    shutil.copy(get_testdata_file("MR_small.dcm", download=False), tmp_path / "d/series/1.dcm")
+    assert list(plan("d")) == ["series"]
+    pictures = fcmseg.run_batch("segment", "d", "out", n_clusters=2, dry_run=True)
+    assert [case.id for case, _ in pictures.plan] == ["photo", "series"]
+
+
+def test_a_manifest_s_cell_may_be_a_glob_of_bands(plan, tmp_path):
+    touch(tmp_path, "d/may/B2.tif", "d/may/B1.tif", "d/may/QA.tif")
+    (tmp_path / "d/scenes.csv").write_text("id,images\nmay,may/B*.tif\n")
+    assert [path.name for path in plan("d/scenes.csv")["may"].images] == ["B1.tif", "B2.tif"]

@@ -186,3 +186,44 @@ def test_names_stay_text_in_the_summary(batch, out, tmp_path):
     odd = ["=1+1", 'a,"b"', "<b>é", os.fsdecode(b"\xff")]
     batch([brain(tmp_path / f"{name}.nii") for name in odd])
     assert statuses(out) == dict.fromkeys(["'=1+1", 'a,"b"', "<b>é", "\\udcff"], "ok")
+
+
+def test_a_project_copied_whole_is_the_same_cohort(tmp_path):
+    cohort(tmp_path / "here/scans", 2)
+    fcmseg.run_batch("brain", tmp_path / "here/scans", tmp_path / "here/out")
+    there = shutil.copytree(tmp_path / "here", tmp_path / "there")
+    brain(there / "scans/case1.nii.gz", 7)
+    assert fcmseg.run_batch("brain", there / "scans", there / "out").done == ["case1"]
+    assert statuses(there / "out") == {"case0": "ok", "case1": "ok"}
+
+
+def test_no_correction_is_ever_lost(batch, scans, out):
+    labels, corrections = out / "case0_labels.nii.gz", []
+    for seed in range(2):
+        batch(scans[:1], random_state=seed)
+        corrections.append(bytes([seed]) * labels.stat().st_size)  # only the content tells
+        labels.write_bytes(corrections[-1])
+    batch(scans[:1])
+    kept = [(out / f"case0_labels.nii.gz{end}").read_bytes() for end in (".old", ".2.old")]
+    assert kept == corrections
+
+
+def test_a_fault_of_the_whole_command_costs_no_earlier_result(batch, scans, out, tmp_path):
+    (tmp_path / "empty.nii").touch()
+    inputs = [tmp_path / "empty.nii", *scans]
+    batch(inputs)
+    (tmp_path / "mask.nii").write_bytes(b"not an image")
+    for wrong in ({"mask": tmp_path / "mask.nii"}, {"contrast": "t9"}):
+        assert len(batch(inputs, **wrong).failed) == 3
+        assert not list(out.glob("*.old"))
+    assert batch(inputs).done == []
+    assert statuses(out) == {"case0": "ok", "case1": "ok", "empty": "failed"}
+
+
+def test_a_failure_taken_off_the_manifest_leaves_the_summary(batch, scans, out, tmp_path):
+    manifest = tmp_path / "cases.csv"
+    manifest.write_text(f"id,images\ngood,{scans[0]}\nlost,nowhere.nii\n")
+    assert list(batch(manifest).failed) == ["lost"]
+    manifest.write_text(f"id,images\ngood,{scans[0]}\n")
+    batch(manifest)
+    assert statuses(out) == {"good": "ok"}

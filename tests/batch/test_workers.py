@@ -8,9 +8,8 @@ import psutil
 import pytest
 
 import fcmseg
-from fcmseg.batch.run import share_cores
 from fcmseg.batch.task import Outcome, attempt
-from fcmseg.batch.workers import Worker
+from fcmseg.batch.workers import Worker, share_cores
 from tests.batch.cohorts import cohort, images, start, statuses, wait_until
 
 COUNT = 4
@@ -54,6 +53,17 @@ def undisturbed(scans):
 )
 def test_jobs_times_threads_fit_the_cores(cores, cases, jobs, threads, shared):
     assert share_cores(cores, cases, jobs, threads) == shared
+
+
+def test_little_memory_means_fewer_jobs_of_more_threads(
+    in_process, scans, tmp_path, monkeypatch, caplog
+):
+    (tmp_path / "memory.max").write_text("1500000000\n")
+    monkeypatch.setattr("fcmseg.batch.workers._CONTAINER_LIMIT", tmp_path / "memory.max")
+    monkeypatch.setattr("fcmseg.batch.run.thread_count", lambda: 4)
+    with caplog.at_level("INFO", "fcmseg"):
+        fcmseg.run_batch("brain", scans, tmp_path / "out")
+    assert "1 job(s) of 4 thread(s)" in caplog.text
 
 
 def test_stopped_killed_and_crashed_runs_add_up_to_an_undisturbed_one(scans, tmp_path):
