@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fcmseg.cli.options import DEFAULTS, Common, Output
+from fcmseg.cli.options import DEFAULTS, Common, Output, parse_clusters, parse_fuzziness
 from fcmseg.cli.terminal import print_table
 from fcmseg.errors import OptionError
 
@@ -97,7 +98,7 @@ def cluster(
     device
         Where to fit.
     """
-    counts, m = _counts(clusters), _fuzziness(fuzziness)
+    counts, m = _counts(clusters), parse_fuzziness(fuzziness)
     from fcmseg.io.atomic import check_free
     from fcmseg.jobs.tables.cluster import cluster as run
     from fcmseg.jobs.tables.result import file_names
@@ -126,26 +127,14 @@ def cluster(
         )
 
 
-def _counts(text: str) -> int | range | Literal["auto"]:
-    first, _, last = text.partition("-")
-    if text.lower() == "auto":
-        return "auto"
-    if text.isdecimal():
-        return int(text)
-    if first.isdecimal() and last.isdecimal() and int(first) <= int(last) <= _MOST_SEARCHED:
-        return range(int(first), int(last) + 1)
-    raise OptionError(
-        f"-c takes a whole number, auto, or a range within 1-{_MOST_SEARCHED}, not {text!r}."
-    )
-
-
-def _fuzziness(text: str | None) -> float | Literal["search"] | None:
-    if text is None:
-        return None
-    try:
-        return "search" if text.lower() == "search" else float(text)
-    except ValueError:
-        raise OptionError(f"-m takes a number such as 1.5, or search, not {text!r}.") from None
+def _counts(text: str) -> Any:
+    """Here -c also takes a range to search."""
+    if not (ends := re.fullmatch(r"(\d+)-(\d+)", text)):
+        return parse_clusters(text)
+    first, last = map(int, ends.groups())
+    if not 1 <= first <= last <= _MOST_SEARCHED:
+        raise OptionError(f"-c takes a rising range within 1-{_MOST_SEARCHED}, not {text!r}.")
+    return range(first, last + 1)
 
 
 def _print_selection(selection: Selection) -> None:

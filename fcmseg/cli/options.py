@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from fcmseg.cli.terminal import messages_to_stderr
 from fcmseg.core.threads import thread_limit
+from fcmseg.errors import OptionError
 
 Output = Annotated[Path, Parameter(alias="-o", help="Folder for the results.")]
 
@@ -47,3 +48,24 @@ class Common:
 
 
 DEFAULTS = Common()
+
+
+def parse_number(text: str | None, kind: type, option: str, word: str | None = None) -> Any:
+    """An option's int or float, or the one `word` that may stand in its place."""
+    if text is None or text.lower() == word:
+        return text and word
+    try:
+        return kind(text)
+    except ValueError:
+        wanted = "a whole number" if kind is int else "a number"
+        raise OptionError(
+            f"{option} takes {wanted}{f' or {word}' if word else ''}, not {text!r}."
+        ) from None
+
+
+def parse_clusters(text: str | None) -> int | Literal["auto"] | None:
+    return parse_number(text, int, "-c", "auto")
+
+
+def parse_fuzziness(text: str | None) -> float | Literal["search"] | None:
+    return parse_number(text, float, "-m", "search")
