@@ -1,6 +1,7 @@
 """The `fcmseg` command: its subcommands, and how failures become exit codes."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,8 @@ def program() -> int:
     # Importing numba and matplotlib makes many objects and no garbage. Searching them again
     # and again, and once more at exit, is a fifth of a short command's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return main()
     finally:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, codegen, event
+from numba.core.runtime import rtsys
 
 # Numba's disk cache watches a kernel's own file only. These files are compiled into kernels that
 # live elsewhere, so their checksum goes into each kernel's name. So does the processor: a cluster's
@@ -43,11 +44,14 @@ def helper(function: Callable[..., Any]) -> Any:
 
 
 class _SharedCache(caching.FunctionCache):
-    """What `cache=True` installs, made safe for many processes and for a full disk."""
+    """What `cache=True` installs, made quick to load and safe for rivals and a full disk."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import the whole compiler, a third of a short command's time. Compiled
+        # code needs only the runtime.
+        rtsys.initialize(context)
+        found = self._load_overload(signature, context)
         # Two processes that save different forms of a kernel at once can pick the same file name.
-        found = super().load_overload(signature, context)
         return found if found and found.signature.args == tuple(signature) else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
