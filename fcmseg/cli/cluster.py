@@ -15,7 +15,7 @@ from fcmseg.cli.terminal import print_table
 from fcmseg.errors import OptionError
 
 if TYPE_CHECKING:
-    from fcmseg.core.selection import Selection
+    from fcmseg.core.recommendation import Selection
     from fcmseg.jobs.tables.result import Clustering
 
 _MOST_CENTER_COLUMNS = 8  # that fit across a terminal; the centres' file has them all
@@ -101,7 +101,7 @@ def cluster(
     counts, m = _counts(clusters), parse_fuzziness(fuzziness)
     from fcmseg.io.atomic import check_free
     from fcmseg.jobs.tables.cluster import cluster as run
-    from fcmseg.jobs.tables.result import file_names
+    from fcmseg.jobs.tables.output import file_names
 
     with common.applied():
         check_free(output, file_names(table.stem), overwrite=common.overwrite, inputs=[table])

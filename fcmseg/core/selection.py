@@ -1,9 +1,8 @@
 """Choosing the number of clusters and m: fit each on a sample, and compare their indices."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any, Literal
 
@@ -16,6 +15,7 @@ from fcmseg.core.frame import unit_length
 from fcmseg.core.labelling import label
 from fcmseg.core.model import Model
 from fcmseg.core.progress import shown_by, track
+from fcmseg.core.recommendation import Candidate, Selection, recommend
 from fcmseg.core.sums import NOT_FINITE
 from fcmseg.core.validity import Validity, sample_rows, validity
 from fcmseg.errors import FcmsegWarning, InputError, OptionError
@@ -25,86 +25,13 @@ Fuzziness = float | Literal["search"] | Iterable[float] | None
 
 AUTO_COUNTS = range(2, 16)
 SEARCHED_M = (1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0)
-# Clusters are distinct below this overlap: two equal Gaussians, 3.5 standard deviations apart.
-DISTINCT = 0.6
 
 _SAMPLE_SIZE = 20_000  # rows: a cluster of 1 in 500 still has 40 of them
 _SILHOUETTE_ROWS = 1500  # costs its square for each candidate; good to about 0.01
 _SHARP_M = 1.5  # low enough for a group an eighth the size of its neighbour to keep its centre
-_DISTINCT_BONUS = 0.02  # of fuzzy silhouette: settles near ties in favour of distinct clusters
 _TOL = 1e-4  # of the data's spread: moves no index by as much as sampling does
 _MOST_LEVELS = 30  # distinct values of a feature; finer steps open no gap that can be seen
 _FEWEST_PER_CLUSTER = 3  # samples; with fewer, every index rewards clusters of one
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """One fit of a search. `objective` is per sample; `collapsed` means that centres merged."""
-
-    n_clusters: int
-    m: float
-    objective: float
-    collapsed: bool
-    indices: Validity
-    model: Model = field(repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        settings = {"n_clusters": self.n_clusters, "m": self.m, "objective": self.objective}
-        return settings | self.indices.to_dict() | {"collapsed": self.collapsed}
-
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """Every fit that a search made, and the one that it recommends, with the reason."""
-
-    candidates: tuple[Candidate, ...]
-    best: Candidate
-    reason: str
-    n_samples: int  # that the fits and their indices saw
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def n_clusters(self) -> int:
-        return self.best.n_clusters
-
-    @property
-    def m(self) -> float:
-        return self.best.m
-
-    @property
-    def model(self) -> Model:
-        return self.best.model
-
-    @property
-    def table(self) -> Any:
-        """A DataFrame with a row for each candidate."""
-        import pandas as pd
-
-        rows = [one.to_dict() | {"recommended": one is self.best} for one in self.candidates]
-        return pd.DataFrame(rows)
-
-    def finalists(self) -> list[Candidate]:
-        """Each count at its best m or, where only one count was tried, that count at each m."""
-        by_count = _best_of_each_count(self.candidates)
-        return by_count if len(by_count) > 1 else list(self.candidates)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "n_clusters": self.n_clusters,
-            "m": self.m,
-            "reason": self.reason,
-            "n_samples": self.n_samples,
-            "candidates": [candidate.to_dict() for candidate in self.candidates],
-        }
-
-    def __str__(self) -> str:
-        return f"{self.n_clusters} clusters at m = {self.m:g}: {self.reason}."
-
-    def __repr__(self) -> str:
-        return f"<Selection of {self}>"
-
-    def _repr_html_(self) -> str:
-        return f"<p>{self}</p>{self.table.to_html(index=False, float_format='{:.4g}'.format)}"
 
 
 def search(
@@ -154,7 +81,7 @@ def search(
         candidates = [tried(*pair) for pair in track(grid, "Searching", len(grid))]
         if m is None:
             _sharpen(candidates, tried)
-    best, reason = _recommend(_best_of_each_count(candidates), tried_m=len(grid) > len(counts))
+    best, reason = recommend(candidates)
     doubts = _doubts(best, asked)
     for doubt in doubts:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
@@ -256,41 +183,12 @@ def _sharpen(candidates: list[Candidate], tried: Callable[[int, float], Candidat
 
     At the usual m, a large group can draw two centres and leave a small one with none.
     """
-    best, _ = _recommend(candidates, tried_m=False)
+    best, _ = recommend(candidates)
     for index in range(candidates.index(best) + 1, len(candidates)):
         usual = candidates[index]
-        if usual.m <= _SHARP_M or not _is_distinct(sharp := tried(usual.n_clusters, _SHARP_M)):
+        if usual.m <= _SHARP_M or not (sharp := tried(usual.n_clusters, _SHARP_M)).is_distinct:
             break
         candidates[index] = sharp
-
-
-def _best_of_each_count(candidates: Iterable[Candidate]) -> list[Candidate]:
-    best: dict[int, Candidate] = {}
-    for one in sorted(candidates, key=lambda one: (one.collapsed, one.indices.xie_beni)):
-        best.setdefault(one.n_clusters, one)
-    return [best[count] for count in sorted(best)]
-
-
-def _recommend(finalists: list[Candidate], tried_m: bool) -> tuple[Candidate, str]:
-    of_m = "m has the lowest Xie-Beni index"
-    if len(finalists) == 1:
-        return finalists[0], of_m if tried_m else "nothing else could be tried"
-
-    def merit(one: Candidate) -> tuple[bool, float]:
-        silhouette = one.indices.fuzzy_silhouette + _DISTINCT_BONUS * _is_distinct(one)
-        return not one.collapsed, -math.inf if math.isnan(silhouette) else silhouette
-
-    best, reason = max(finalists, key=merit), "this count does best by the fuzzy silhouette"
-    for one in finalists:
-        if one.n_clusters > best.n_clusters and _is_distinct(one):
-            best, reason = one, "this is the largest count whose clusters are all distinct"
-    if not any(map(_is_distinct, finalists)):
-        reason += " (none gives clusters that are all distinct)"
-    return best, f"{reason}, and {of_m}" if tried_m else reason
-
-
-def _is_distinct(candidate: Candidate) -> bool:
-    return not candidate.collapsed and candidate.indices.overlap < DISTINCT
 
 
 def _doubts(best: Candidate, asked: list[int]) -> tuple[str, ...]:

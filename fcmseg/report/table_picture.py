@@ -12,7 +12,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 from PIL import Image as Picture
 
-from fcmseg.core.selection import Selection
+from fcmseg.core.recommendation import Selection
 from fcmseg.report import plots
 from fcmseg.report.sheet import DPI, Summary, shortened
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fcmseg.errors import InputError, MissingFileError, OptionError
 from fcmseg.io.tables.numbers import read_numbers
 from fcmseg.io.tables.reader import read_table
-from fcmseg.io.tables.writer import write_csv
+from fcmseg.io.tables.writer import fractions, write_csv
 
 CLEAN = "id,name,size\n007,Zoë,1.5\n008,NA,-2\n009,Bo,30\n"
 ROWS = [
@@ -232,3 +232,10 @@ def test_text_survives_a_round_trip(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("trip") / "out.csv"
     write_csv(path, {"n": np.arange(len(texts)), "x": np.ones(len(texts)), "text": texts})
     assert read_table(path).columns["text"].to_pylist() == texts
+
+
+def test_fractions_have_six_decimals(tmp_path):
+    values = np.array([0, 1, 0.5, 1.2e-6, 0.9999996, 0.0123456, np.nan], np.float32)
+    write_csv(tmp_path / "out.csv", {"u": fractions(values)})
+    written = (tmp_path / "out.csv").read_text().splitlines()[1:]
+    assert written == ["0.000000", "1.000000", "0.500000", "0.000001", "1.000000", "0.012346", ""]

@@ -169,3 +169,27 @@ def test_a_result_shows_itself_with_names_as_text(frame):
     page = cluster(frame.rename(columns={"height": "<b>$\\x$ 身長"}), 1)._repr_html_()
     assert "&lt;b&gt;" in page
     assert "data:image/png" in page
+
+
+def test_two_groups_side_by_side_stay_two_when_standardising_stretches_them():
+    samples = np.random.default_rng(0).normal(size=(200, 2))
+    samples[::2, 0] += 12
+    assert cluster(samples, range(2, 9)).selection.n_clusters == 2
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_any_unit_can_be_standardised(frame, unit):
+    scaled = frame.assign(weight=frame.weight * unit)
+    assert len(set(zip(cluster(scaled, 2).labels, np.arange(40) % 2, strict=True))) == 2
+
+
+def test_a_wild_value_is_named(frame):
+    frame.loc[7, "weight"] = 99999
+    with pytest.warns(FcmsegWarning, match=r"99999 \(row 7, column 'weight'\)"):
+        cluster(frame, 2)
+
+
+def test_record_numbers_are_not_measurements(frame):
+    numbers = np.random.default_rng(0).choice(10**7, 40, replace=False)
+    result = cluster(frame.assign(MRN=numbers, pid=numbers, NHS_no=numbers, paid=numbers), 2)
+    assert result.columns == ["height", "weight", "income", "paid"]

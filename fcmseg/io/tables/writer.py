@@ -16,6 +16,9 @@ _FORMULA = r"^\s*([=+@\t\r]|-([^0-9]|[0-9.]+[^0-9.]))"  # all that starts so, bu
 _SIGNED_NUMBER = r"^ *[+-]([0-9.,]*[0-9]\.?([eE][+-]?[0-9]+)?%?|inf)? *$"
 # Semicolons and tabs too: a spreadsheet set to split at them would start a new cell there.
 _NEEDS_QUOTES = r'[",;\t\r\n]'
+# Two halves of a fraction's eight bytes, each zero where the other has its digits.
+_FIRST_DIGITS = np.array([f"{n / 1000:.3f}" for n in range(1001)], "S8").view(np.uint64)
+_LAST_DIGITS = np.array([f"\0\0\0\0\0{n:03}" for n in range(1000)], "S8").view(np.uint64)
 
 _matches = pc.match_substring_regex
 
@@ -43,6 +46,15 @@ def write_csv(path: Path, table: Mapping[str, Any] | Sequence[Mapping[str, Any]]
                 file.writelines([text, b"\n"])
 
 
+def fractions(values: np.ndarray) -> pa.Array:
+    """Values from 0 to 1 with six decimals, for `write_csv`: ten times faster than any float."""
+    known = ~np.isnan(values)
+    millionths = np.rint(np.where(known, values, 0) * 1e6).astype(np.int32)
+    thousandths, rest = np.divmod(millionths, 1000)
+    digits = _FIRST_DIGITS[thousandths] | _LAST_DIGITS[rest]
+    return pa.array(digits.view("S8"), pa.binary(8), mask=~known)
+
+
 def _as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
@@ -61,7 +73,7 @@ def _cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     text = column.cast(pa.string())
     if isinstance(text, pa.ChunkedArray):
         text = pa.concat_arrays(text.chunks)
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+    if pa.types.is_primitive(column.type) or pa.types.is_fixed_size_binary(column.type):
         return text
     if not _matches(text, f"{_FORMULA}|{_NEEDS_QUOTES}").true_count:
         return text

@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,8 @@ from fcmseg.core.backends import Device
 from fcmseg.core.fitting import fit
 from fcmseg.core.labelling import label
 from fcmseg.core.model import Distance, Model
-from fcmseg.core.selection import Counts, Fuzziness, Selection, search
+from fcmseg.core.recommendation import Selection
+from fcmseg.core.selection import Counts, Fuzziness, search
 from fcmseg.core.solver import Fit
 from fcmseg.errors import FcmsegWarning, InputError, OptionError
 from fcmseg.io.tables.reader import Table, read_table
@@ -27,6 +28,8 @@ log = logging.getLogger("fcmseg")
 
 _DECIMAL_MARKS = {None: None, "point": ".", "comma": ","}
 _MANY_GAPS = 0.2  # of the rows: leaving out more than this deserves a warning, not just a count
+_WILD = 0.9  # of a column's variance: one value that makes more leaves the others no say
+_FEWEST_TO_TELL_WILD = 20  # rows
 
 
 def cluster(
@@ -144,9 +147,26 @@ def _report(features: Features) -> list[str]:
             f"{features.rows_with_gaps:,} of {len(table):,} rows have no cluster because of gaps "
             f"in {gaps}; leaving a column out with --exclude would bring its rows back."
         )
+    doubts += _wild_values(features)
     for doubt in doubts:
         warnings.warn(doubt, FcmsegWarning, stacklevel=3)
     return doubts
+
+
+def _wild_values(features: Features) -> Iterator[str]:
+    """Such as 99999 for "unknown". Only the user can tell it from a true value."""
+    rows = features.table.row_numbers[features.complete]
+    if len(rows) < _FEWEST_TO_TELL_WILD:
+        return
+    for name, column in zip(features.names, features.values, strict=True):
+        values = column[features.complete]
+        squares = np.square((values - values.mean()) / (np.ptp(values) or 1))
+        at = squares.argmax()
+        if squares[at] > _WILD * squares.sum() and np.ptp(np.delete(values, at)):
+            yield (
+                f"{values[at]:g} (row {rows[at]}, column {name!r}) is so far out that the rest of "
+                f"its column hardly counts; if it is a mistake or stands for a gap, empty the cell."
+            )
 
 
 def _fit(

@@ -23,7 +23,7 @@ _IDENTIFIER = re.compile(
 )
 # These name an identifier only if the values are whole, and for a key also all different.
 _CODE = re.compile(r"(^| )(code|date|timestamp)$|^(label|class|target|group|category)$")
-_KEY = re.compile(rf"^({_THING}|no|nr|number|key|column 1)$")
+_KEY = re.compile(rf"^({_THING}|[ceprstu]id|mrn|ssn|(.* )?(no|nr)|number|key|column 1)$")
 _ROW_COUNTERS = ("", "column 1", "idx", "index", "row", "unnamed 0")  # sorting renumbers these
 _EARLIER_RESULT = re.compile(
     r"(input_)*(cluster|membership_\d+|previous_cluster|shift_from_previous)"
@@ -71,8 +71,8 @@ class Scaling:
         offset, scale = np.zeros(len(features.names)), np.ones(len(features.names))
         for feature, column in enumerate(features.values if standardize else ()):
             values = column[features.complete]
-            offset[feature] = values.mean()
-            scale[feature] = values.std() if np.ptp(values) else 1
+            offset[feature], span = values.mean(), np.ptp(values)
+            scale[feature] = (values / span).std() * span if span else 1  # squares could overflow
         return cls(offset, scale)
 
     def samples(self, features: Features) -> np.ndarray:
