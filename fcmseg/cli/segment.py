@@ -6,7 +6,14 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fcmseg.cli.options import DEFAULTS, Common, Output
+from fcmseg.cli.options import (
+    DEFAULTS,
+    Common,
+    Output,
+    parse_clusters,
+    parse_fuzziness,
+    parse_number,
+)
 from fcmseg.cli.results import Saving, print_result
 from fcmseg.errors import OptionError
 
@@ -120,33 +127,22 @@ class SegmentOptions:
         if (self.clusters, self.train, self.model, self.centers) == (None,) * 4:
             raise OptionError("say what the classes are, with -c N, -c auto, --train or --model.")
         keywords = asdict(self)
-        keywords["n_clusters"] = _number(keywords.pop("clusters"), int, "-c", "auto")
-        keywords["m"] = _number(self.m, float, "-m", "search")
-        keywords["sample"] = _number(self.sample, int, "--sample", "all")
+        keywords["n_clusters"] = parse_clusters(keywords.pop("clusters"))
+        keywords["m"] = parse_fuzziness(self.m)
+        keywords["sample"] = parse_number(self.sample, int, "--sample", "all")
         keywords["init"] = _centers(keywords.pop("centers"))
         for key in ("mask_values", "mask_exclude", "mask_bits"):
             if keywords[key] is not None:
                 option = f"--{key.replace('_', '-')}"
-                keywords[key] = [_number(part, int, option) for part in keywords[key].split(",")]
+                keywords[key] = [parse_number(v, int, option) for v in keywords[key].split(",")]
         return keywords
-
-
-def _number(text: str | None, kind: type, option: str, word: str | None = None) -> Any:
-    if text is None or text.lower() == word:
-        return text and word
-    try:
-        return kind(text)
-    except ValueError:
-        wanted = "a whole number" if kind is int else "a number"
-        raise OptionError(
-            f"{option} takes {wanted}{f' or {word}' if word else ''}, not {text!r}."
-        ) from None
 
 
 def _centers(text: str | None) -> list[list[float]] | None:
     if text is None:
         return None
-    return [[_number(v, float, "--centers") for v in one.split(":")] for one in text.split(",")]
+    centers = (one.split(":") for one in text.split(","))
+    return [[parse_number(value, float, "--centers") for value in one] for one in centers]
 
 
 _USUAL_OPTIONS, _USUAL_SAVING = SegmentOptions(), Saving()

@@ -1,10 +1,12 @@
 """From an image's channels to the features that are clustered: clipped, scaled, maybe fewer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from fcmseg.core.jit import kernel
 from fcmseg.core.threads import spans
 
 Scaling = Literal["standard", "noise", "none"]
@@ -16,7 +18,8 @@ _BULK = (0.5, 99.5)  # percentiles; a value is an outlier if it lies a whole bul
 _NOISE_FLOOR = 1e-3
 _LEAST_NOISE = 0.05  # share of the variance granted as noise, so that no clean channel rules alone
 _SIGNIFICANT = 4  # standard errors by which neighbours must resemble each other to count as alike
-_CHUNK = 2**18  # values that are multiplied at once
+_CANDIDATES = 1024  # samples among which an origin is sought
+_CHUNK = 2**17  # values that are multiplied at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +43,13 @@ class Projection:
     def apply(self, values: np.ndarray) -> np.ndarray:
         """(channels, ...) to float32 (features, ...). Each sample's bits depend on it alone."""
         if self.axes is None:
-            features = np.empty_like(values, np.float32)
-            for channel, out in enumerate(features):
-                self._scale(values[channel], channel, out)
-            return features
-        flat = values.reshape(len(values), -1)
+            return self._scaled(values)
+        flat, weights = values.reshape(len(values), -1), self.axes.astype(np.float32, order="C")
         features = np.zeros((len(self.axes), flat.shape[1]), np.float32)
-        weights = self.axes.T.astype(np.float32)[:, :, None]
-        for span in spans(flat.shape[1], _CHUNK // len(self.axes)):
-            scaled, out = np.empty(span.stop - span.start, np.float32), features[:, span]
-            for channel, weight in enumerate(weights):  # BLAS would round by position
-                self._scale(flat[channel, span], channel, scaled)
-                out += weight * scaled
-        return features.reshape(-1, *values.shape[1:])
+        for span in spans(flat.shape[1], max(_CHUNK // len(values), 256)):
+            scaled = np.ascontiguousarray(self._scaled(flat[:, span]))
+            _add_products(weights, scaled, features, span.start)
+        return features.reshape(len(features), *values.shape[1:])
 
     def restore(self, features: np.ndarray) -> np.ndarray:
         """Rows of features in the channels' own units. Only if it `is_invertible`."""
@@ -80,16 +77,36 @@ class Projection:
         axes = None if stored["axes"] is None else parts["axes"]
         return cls(low, high, parts["origin"], parts["gain"], axes)
 
-    def _scale(self, values: np.ndarray, channel: int, out: np.ndarray) -> None:
-        origin, gain = self.origin[channel], self.gain[channel]
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        out = np.empty_like(values, np.float32)
+        each = (slice(None), *[np.newaxis] * (values.ndim - 1))
+        origin, gain = self.origin[each], self.gain[each]
         with np.errstate(all="ignore"):  # no-data may be anything
-            if np.can_cast(values.dtype, np.float32) and np.float32(origin) == origin:
+            if np.can_cast(values.dtype, np.float32) and (np.float32(origin) == origin).all():
                 np.subtract(values, np.float32(origin), out=out)
                 out *= np.float32(gain)
             else:
                 np.multiply(values - origin, gain, out=out, casting="same_kind")
-            ends = (np.array([self.low[channel], self.high[channel]]) - origin) * gain
-            np.clip(out, *np.nan_to_num(ends).astype(np.float32), out=out)
+            ends = (np.array([self.low[each], self.high[each]]) - origin) * gain
+            return np.clip(out, *np.nan_to_num(ends).astype(np.float32), out=out)
+
+
+@kernel
+def _add_products(weights: np.ndarray, scaled: np.ndarray, out: np.ndarray, start: int) -> None:
+    """`out[:, start:] += weights @ scaled`. BLAS would round each sample by its position."""
+    for feature in range(len(weights)):
+        total = out[feature, start:]
+        for channel in range(len(scaled)):
+            weight, row = weights[feature, channel], scaled[channel]
+            for sample in range(len(row)):
+                total[sample] += weight * row[sample]
+
+
+def percentiles(values: np.ndarray, ranks: Sequence[float]) -> np.ndarray:
+    """(ranks, channels) of (channels, samples). Sorting is quicker than `np.percentile`."""
+    places = np.rint(np.multiply(ranks, (values.shape[1] - 1) / 100)).astype(int)
+    wide = np.promote_types(values.dtype, np.float32)  # which every processor sorts in vectors
+    return np.array([np.sort(channel.astype(wide))[places] for channel in values], np.float64).T
 
 
 def identity(n_channels: int) -> Projection:
@@ -99,7 +116,7 @@ def identity(n_channels: int) -> Projection:
 
 def fenced(values: np.ndarray) -> Projection:
     """No scaling yet, only limits that the outliers of (channels, samples) lie beyond."""
-    low, high = np.percentile(values.astype(np.float64), _BULK, axis=1)
+    low, high = percentiles(values, _BULK)
     width = np.where(high > low, high - low, np.inf)
     return replace(identity(len(values)), low=low - width, high=high + width)
 
@@ -121,20 +138,24 @@ def fit_projection(
     limits: Projection,
     values: np.ndarray,
     pairs: np.ndarray,
+    shares: np.ndarray,
     scaling: Scaling,
     components: int | None,
     *,
     centred: bool = True,
 ) -> Projection:
-    """Add scaling and components to `limits`, from (channels, samples) and pairs of neighbours.
+    """Add scaling and components to `limits`, from (channels, samples).
+
+    `pairs` are of neighbours, and `shares` their `resemblance`.
 
     "standard" gives each channel a variance that follows its signal-to-noise ratio, so that a
     channel of noise has no say. "noise" makes the differences between neighbours equally large in
     every direction; its components are the minimum noise fraction (Green et al. 1988).
     """
-    values = values.astype(np.float64)
-    spread = np.where(np.ptp(values, axis=1) > 0, values.std(axis=1), np.inf)
-    shares = resemblance(pairs)
+    mean = values.mean(axis=1, dtype=np.float64)
+    offsets = values - mean[:, None]
+    spread = np.sqrt(np.einsum("ij,ij->i", offsets, offsets) / values.shape[1])
+    spread[values.min(axis=1) == values.max(axis=1)] = np.inf
     if scaling == "none":
         gain = np.full(len(values), 1 / np.where(spread < np.inf, spread, 0).max(initial=1e-300))
     elif scaling == "standard" and shares.any():
@@ -142,17 +163,17 @@ def fit_projection(
         gain = np.sqrt(ratios / ratios.max()) / spread
     else:
         gain = 1 / spread
-    origin = values.mean(axis=1) * centred
-    scaled = (values - origin[:, None]) * gain[:, None]
     # A value of the data itself, near the mean, is subtracted exactly in the data's own type.
-    origin = values[np.arange(len(values)), np.abs(scaled).argmin(axis=1)] * centred
+    some = values[:, :: values.shape[1] // _CANDIDATES + 1].astype(np.float64)
+    origin = some[np.arange(len(some)), np.abs(some - mean[:, None]).argmin(axis=1)] * centred
     projection = replace(limits, origin=origin, gain=gain)
     whitening = scaling == "noise" and shares.any()
     if not whitening and (components is None or components >= len(values)):
         return projection
 
     basis = _whitener((pairs[0] - pairs[1]) * gain[:, None]) if whitening else np.eye(len(values))
-    moments = basis @ (scaled @ scaled.T) @ basis.T
+    products = offsets @ offsets.T + (not centred) * values.shape[1] * np.outer(mean, mean)
+    moments = basis @ (np.outer(gain, gain) * products) @ basis.T
     axes = np.linalg.eigh(moments)[1].T[::-1][:components] @ basis
     return replace(projection, axes=axes * np.where(axes.sum(axis=1) < 0, -1, 1)[:, None])
 

@@ -46,7 +46,7 @@ def rasterised(
     *,
     classes: bool = False,
     field: str | None = None,
-    known: Mapping[str, int] | None = None,
+    known: Mapping[int, str] | None = None,
 ) -> Image:
     """The shapes on the grid of `onto`: 1 inside, or with `classes` the code of their class.
 
@@ -62,7 +62,8 @@ def rasterised(
         if not features:
             raise InputError(f"{name} holds no polygons; check that the layer was exported whole.")
         records = [feature.get("properties") or {} for feature in features]
-        codes, names = _classes(records, field, known or {}, name) if classes else ([], {})
+        by_name = {word: code for code, word in (known or {}).items()}
+        codes, names = _classes(records, field, by_name, name) if classes else ([], {})
         to_pixels = _placement(document, features, onto, name)
         shapes = [
             _shape(feature["geometry"], to_pixels, codes[index] if classes else 1)
@@ -246,8 +247,6 @@ def _burn(shapes: list[_Shape], window: Window) -> Block:
         corner = Affine.translation(window[1].start, window[0].start)
         burn = partial(rasterize, out_shape=size, transform=corner, dtype=np.uint16)
         codes = burn(near)
-        if (
-            near[0][1] != near[-1][1]
-        ):  # the highest code won; where the lowest differs, they overlap
+        if near[0][1] != near[-1][1]:  # the highest code won; overlaps differ in reverse
             codes[codes != burn(near[::-1])] = 0
     return codes[np.newaxis], codes > 0

@@ -17,11 +17,12 @@ from fcmseg import __version__
 from fcmseg.core.progress import track
 from fcmseg.io.atomic import PathLike
 from fcmseg.io.image import Image
+from fcmseg.jobs.bands import composite_bands
 from fcmseg.jobs.maps import NOISE_KEY, Class, Maps, MapSource, held, label_dtype
 from fcmseg.jobs.records import strict_json
 from fcmseg.jobs.survey import Overview, Size, as_sizes, measure, size_unit
 from fcmseg.metrics.uncertainty import uncertainty
-from fcmseg.report.colors import NOISE_COLOR, class_color, composite_bands
+from fcmseg.report.colors import NOISE_COLOR, class_color
 from fcmseg.spatial.windows import Window, stream_map, whole
 
 FORMAT_VERSION = 1
@@ -230,9 +231,8 @@ class Segmentation:
         return track(results, "Labelling", len(windows))
 
     def _composite(self) -> dict[int, str]:
-        image = self.image
-        bands = composite_bands(self.centers, image.channel_names, image.wavelengths)
-        return {band: image.channel_names[band] for band in bands}
+        names = self.image.channel_names
+        return {band: names[band] for band in composite_bands(self.image, self.centers)}
 
     def _held(self) -> Maps:
         maps = self.maps(whole(self.image.shape))

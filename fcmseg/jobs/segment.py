@@ -11,17 +11,16 @@ from fcmseg.core.projection import Scaling
 from fcmseg.errors import OptionError
 from fcmseg.io.image import Image
 from fcmseg.io.load import Source, as_image
-from fcmseg.io.polygons import is_vector
+from fcmseg.io.polygons import is_vector, rasterised
+from fcmseg.jobs.bands import Bands, band_indices, with_bands
 from fcmseg.jobs.result import Segmentation
 from fcmseg.jobs.segmenting import pixels, reuse, training
 from fcmseg.jobs.segmenting.model import open_model
 from fcmseg.jobs.segmenting.outcome import make_model, make_result
-from fcmseg.jobs.segmenting.pixels import TILE, Bands, MissingCount
+from fcmseg.jobs.segmenting.pixels import TILE, MissingCount
 from fcmseg.jobs.segmenting.routes import learn
-from fcmseg.jobs.segmenting.settings import Settings, check_whole
+from fcmseg.jobs.segmenting.settings import USUAL_CLASSES, Settings, check_whole
 from fcmseg.jobs.segmenting.training import Names
-
-_USUAL_CLASSES = 3
 
 
 def segment(
@@ -126,7 +125,7 @@ def segment(
         "cuda" runs the passes of the fit on a GPU.
     """
     if n_clusters is None and train is None and model is None:
-        n_clusters = _USUAL_CLASSES if init is None else len(init)
+        n_clusters = USUAL_CLASSES if init is None else len(init)
     settings = Settings(
         n_clusters=n_clusters,
         m=m,
@@ -161,12 +160,16 @@ def segment(
     source = source.in_colour()
     pixels.check_axes(source)
     saved = None if model is None else open_model(model)
-    chosen = None if bands is None else pixels.band_indices(source, bands)
+    chosen = None if bands is None else band_indices(source, bands)
     chosen = reuse.bands_for(saved, source, chosen) if saved else chosen
-    image = pixels.with_bands(source, chosen)
+    image = with_bands(source, chosen)
     names = training.open_names(class_names)
     area = pixels.open_mask(mask, image, mask_values, mask_exclude, mask_bits, resample=resample)
-    labels = _open_labels(train, image, "the training labels", resample, class_field, names)
+    labels = None
+    if is_vector(train):
+        labels = rasterised(train, image, classes=True, field=class_field, known=names)
+    elif train is not None:
+        labels = pixels.open_layer(train, image, "the training labels", resample)
     known = saved.names if saved and saved.trained else labels.label_names if labels else {}
     truth = _open_reference(reference, image, resample, class_field, {**known, **names})
 
@@ -188,25 +191,13 @@ def segment(
     return result
 
 
-def _open_labels(
-    source: Source,
-    image: Image,
-    role: str,
-    resample: bool,
-    field: str | None,
-    names: dict[int, str],
-) -> Image | None:
-    if source is None:
-        return None
-    known = {name: code for code, name in names.items()}
-    return pixels.open_layer(source, image, role, resample, classes=True, field=field, known=known)
-
-
 def _open_reference(
     source: Source, image: Image, resample: bool, field: str | None, names: dict[int, str]
 ) -> Image | None:
-    if source is None or is_vector(source):
-        return _open_labels(source, image, "the reference", resample, field, names)
+    if source is None:
+        return None
+    if is_vector(source):
+        return rasterised(source, image, classes=True, field=field, known=names)
     from fcmseg.jobs.scoring.inputs import open_reference
 
     return open_reference(source, image, resample=resample)

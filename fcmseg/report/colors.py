@@ -1,7 +1,6 @@
 """One colour per class, the same in every figure and colour table."""
 
 import colorsys
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,10 +11,6 @@ _PALETTE = (
     "#882255", "#999933", "#44AA99", "#EE8866", "#AA4499", "#117733", "#FFAABB", "#99DDFF",
 )  # fmt: skip
 _GOLDEN_TURN = 0.618034  # steps round the hue circle that never land near an earlier one
-# Names of the red, green and blue bands: in words, and of Sentinel-2 and Landsat 8 and 9.
-_TRUE_COLOUR_NAMES = (("red", "green", "blue"), ("b04", "b03", "b02"), ("sr_b4", "sr_b3", "sr_b2"))
-_TRUE_COLOUR_NM = (660, 560, 480)
-_NEAR_NM = 40
 
 NOISE_COLOR = "#999999"
 
@@ -36,25 +31,3 @@ def class_colors(count: int) -> list[str]:
 def to_rgb(colors: list[str]) -> np.ndarray:
     """`#RRGGBB` colours as a uint8 array of shape (colours, 3)."""
     return np.array([list(bytes.fromhex(color[1:])) for color in colors], np.uint8)
-
-
-def composite_bands(
-    centers: np.ndarray | None, names: Sequence[str], wavelengths: Sequence[float] | None
-) -> list[int]:
-    """The bands to show as red, green and blue, or the one to show as grey.
-
-    True colour where the bands can be told. Otherwise each third of them gives the one that best
-    parts the classes.
-    """
-    lowered = [name.lower() for name in names]
-    for wanted in _TRUE_COLOUR_NAMES:
-        if set(wanted) <= set(lowered):
-            return [lowered.index(name) for name in wanted]
-    gaps = np.abs(np.subtract.outer(_TRUE_COLOUR_NM, wavelengths or [0]))
-    if gaps.min(axis=1).max() < _NEAR_NM:
-        return gaps.argmin(axis=1).tolist()
-    if len(names) <= 3:
-        return list(range(len(names)))
-    spread = np.zeros(len(names)) if centers is None else centers.std(axis=0)
-    thirds = np.array_split(np.arange(len(names)), 3)
-    return [int(third[spread[third].argmax()]) for third in reversed(thirds)]

@@ -56,21 +56,22 @@ def _weigh(
         for x in range(width):
             total[x], largest[x], winner[x] = 0, 0, -1
         for k in range(len(source)):
-            _sum_across(source[k], z + corner[0], y + corner[1], reach, columns[reach[2] :])
-            for x in range(width):
-                support[x] = 0
-            for step in range(2 * reach[2] + 1):
-                _add(columns[corner[2] + step :], width, support)
+            for x in range(len(columns)):
+                columns[x] = support[x] = 0
+            _add_around(source[k], z + corner[0], y + corner[1], reach, columns[reach[2] :])
+            _add_runs(columns, corner[2], 1, 2 * reach[2] + 1, width, support)
             own, weighed = source[k, z + corner[0], y + corner[1], corner[2] :], out[k, z, y]
+            # A loop over more arrays than these is not vectorised.
             for x in range(width):
                 near, mine = support[x], own[x]
                 # Dropping the negligible keeps the product clear of the slow subnormal numbers.
                 counts = (mine > np.float32(1e-12)) & (near > np.float32(1e-3))
                 square = near * near if counts else np.float32(0)
-                value = mine * (square * square)
-                so_far, leader = largest[x], winner[x]
-                weighed[x] = value
-                total[x] += value
+                weighed[x] = mine * (square * square)
+            for x in range(width):
+                total[x] += weighed[x]
+            for x in range(width):
+                value, so_far, leader = weighed[x], largest[x], winner[x]
                 winner[x] = np.int32(k) if value > so_far else leader
                 largest[x] = max(so_far, value)
         for x in range(width):
@@ -78,22 +79,31 @@ def _weigh(
         for k in range(len(source)):
             weighed = out[k, z, y]
             for x in range(width):
-                share = weighed[x] * total[x]
-                weighed[x] = min(share, np.float32(1))
+                weighed[x] = min(weighed[x] * total[x], np.float32(1))
 
 
 @helper
-def _sum_across(volume: np.ndarray, z: int, y: int, reach: np.ndarray, out: np.ndarray) -> None:
-    """The sum of the rows around (z, y), always in one order, so that tiles give the same bits."""
+def _add_around(volume: np.ndarray, z: int, y: int, reach: np.ndarray, out: np.ndarray) -> None:
+    """Add the rows around (z, y), always in one order, so that tiles give the same bits."""
     depth, height, width = volume.shape
-    for x in range(width):
-        out[x] = 0
+    top, bottom = max(y - reach[1], 0), min(y + reach[1] + 1, height)
     for near_z in range(max(z - reach[0], 0), min(z + reach[0] + 1, depth)):
-        for near_y in range(max(y - reach[1], 0), min(y + reach[1] + 1, height)):
-            _add(volume[near_z, near_y], width, out)
+        _add_runs(volume.ravel(), (near_z * height + top) * width, width, bottom - top, width, out)
 
 
 @helper
-def _add(row: np.ndarray, width: int, out: np.ndarray) -> None:
-    for x in range(width):
-        out[x] += row[x]
+def _add_runs(
+    flat: np.ndarray, start: int, step: int, count: int, width: int, out: np.ndarray
+) -> None:
+    """Add `count` runs of `width` values that lie `step` apart; five at a time is the usual box."""
+    at, gap = np.uintp(start), np.uintp(step)  # unsigned indices need no check of their sign
+    for _ in range(count // 5):
+        b, c = at + gap, at + gap + gap
+        d, e = c + gap, c + gap + gap
+        for x in range(np.uintp(width)):
+            out[x] += flat[at + x] + flat[b + x] + flat[c + x] + flat[d + x] + flat[e + x]
+        at = e + gap
+    for _ in range(count % 5):
+        for x in range(np.uintp(width)):
+            out[x] += flat[at + x]
+        at += gap

@@ -106,6 +106,14 @@ def test_a_hole_of_a_fill_that_is_like_no_data_is_background_too():
     assert ((fcmseg.segment(image, 3).labels == 0) == (image == 0)).all()
 
 
+def test_the_padding_of_one_channel_is_background():
+    ct = padded(VALUES, -3024)
+    mr = np.where(ct > -3024, 3 * ct, np.random.default_rng(0).rayleigh(9, ct.shape))
+    result = fcmseg.segment([ct, mr], 3)
+    assert (result.labels == padded(TRUTH, 0)).all()
+    assert result.record()["fill"]["value"] == [-3024, None]
+
+
 def test_the_fill_can_be_kept_and_plain_keeps_it():
     for options in ({"keep_fill": True}, {"plain": True}):
         assert (

@@ -149,6 +149,43 @@ def test_an_undeclared_swath_edge_is_followed_through_the_tiles(tmp_path):
     assert (result.labels == np.where(beyond, 0, truth)).all()
 
 
+def test_bands_may_end_at_different_places_of_a_swath_edge(tmp_path):
+    values, truth = scene((200, 260))
+    rows, columns = np.indices(truth.shape)
+    for band, plane in enumerate(values):
+        plane[3 * columns + rows < 150 + 6 * band] = 0
+    expected = truth * values.all(axis=0)
+    values[3, 60:64, 100:104] = 0  # dark water, away from the edge
+    assert (fcmseg.segment(write(tmp_path / "a.tif", values), 3).labels == expected).all()
+
+
+@pytest.mark.parametrize("code", [-9999, np.finfo(np.float32).min])
+def test_an_undeclared_no_data_code_is_background_away_from_the_border_too(code):
+    values, expected = VALUES.astype(np.float32), TRUTH.copy()
+    values[:, 10:30, 20:50], values[1, 50:60, 5:25] = code, code
+    expected[10:30, 20:50] = expected[50:60, 5:25] = 0
+    assert (fcmseg.segment(values, 3, channel_axis=0).labels == expected).all()
+
+
+def test_every_class_gets_pixels_where_there_are_more_than_covers(path):
+    result = fcmseg.segment(path, 9)
+    assert min(size.share for size in result.sizes.values()) > 0.01
+    assert result.record()["settings"]["distance"] == "euclidean"
+    assert "fewer distinct covers" in result.notes[0]
+
+
+def test_band_files_are_known_by_their_band_whatever_their_resolution_or_date(tmp_path):
+    def files(*names):
+        return [write(tmp_path / f"{n}.tif", band) for n, band in zip(names, VALUES, strict=True)]
+
+    sentinel = files("T33_B02_10m", "T33_B03_10m", "T33_B04_10m", "T33_B8A_20m")
+    picked = fcmseg.segment(sentinel, 3, bands="B4,B8A")
+    assert picked.centers == pytest.approx(SPECTRA[:, 2:], abs=10)
+    june = fcmseg.segment(files(*(f"{band}_june" for band in BANDS)), 3)
+    july = fcmseg.segment(files(*(f"{band}_july" for band in BANDS)), model=june)
+    assert (july.labels == TRUTH).all()
+
+
 def test_bands_of_mixed_resolution_and_a_coarse_cloud_layer(tmp_path):
     coarse = {"transform": from_origin(500_000, 4_000_000, 20, 20)}
     quality = np.full((35, 45), 4, np.uint8)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fcmseg.spatial.fill import flood_from_border
+from fcmseg.spatial.flood import flood_from_border
 from fcmseg.spatial.neighbourhood import radii, with_neighbours
 from fcmseg.spatial.windows import HaloReader, stream_map, tiles, whole, with_halo
 

@@ -10,8 +10,9 @@ import numpy as np
 from fcmseg.core import mixing
 from fcmseg.core.fitting import fit
 from fcmseg.core.frame import Frame
-from fcmseg.core.labelling import dissimilarities
+from fcmseg.core.labelling import dissimilarities, label
 from fcmseg.core.model import Model
+from fcmseg.core.projection import percentiles
 from fcmseg.core.solver import TOL, Fit, solve
 from fcmseg.core.sums import StreamSource
 from fcmseg.errors import InputError, OptionError
@@ -29,6 +30,7 @@ _SAMPLE_TOL = 1e-4
 _MOST_PASSES = 1000
 _MOST_GATHERED = 2**25  # values of a raster that are held to fit on every pixel; more are streamed
 _DESCRIBED = 2**15  # pixels that a model's description of its data is taken from
+_STARVED = 3e-4  # share of the pixels; a class with fewer holds only strays of the others
 _REACH = 99  # percentile of a class's distances that its reach covers
 
 
@@ -43,6 +45,7 @@ class Learned:
     warnings: Sequence[str] = ()  # that the fit has issued
     device: str = "cpu"
     doubts: Sequence[str] = ()  # that are still to be issued
+    notes: Sequence[str] = ()
 
 
 def cluster(features: Features, settings: Settings, every: np.ndarray | None = None) -> Learned:
@@ -81,6 +84,14 @@ def cluster(features: Features, settings: Settings, every: np.ndarray | None = N
         clusters, centers = clusters.reordered(order), centers[order]
     classes = [Class.numbered(code + 1) for code in range(len(centers))]
     return Learned(clusters, classes, centers, details, [*doubts, *found.warnings], found.device)
+
+
+def has_starved_class(clusters: Model, features: Features) -> bool:
+    """Classes with a size of their own shrink to nothing where there are too many of them."""
+    if clusters.priors is None:
+        return False
+    best, count = label(clusters, _some(features.rows))[1], len(clusters.centers)
+    return bool(np.bincount(best, minlength=count)[:count].min() < _STARVED * len(best))
 
 
 def refit(clusters: Model, features: Features, settings: Settings, *, mixed: bool) -> Fit:
@@ -162,7 +173,7 @@ def own_centers(clusters: Model, features: Features, *, mixed: bool) -> np.ndarr
 
 
 def quantiles(values: np.ndarray) -> np.ndarray:
-    return np.percentile(_some(values).astype(np.float64), (5, 50, 95), axis=0)
+    return percentiles(_some(values).T, (5, 50, 95))
 
 
 def nearest_centers(clusters: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

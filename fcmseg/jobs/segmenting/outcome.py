@@ -5,8 +5,9 @@ import warnings
 
 from fcmseg.errors import FcmsegWarning
 from fcmseg.io.image import Image
+from fcmseg.jobs.bands import listed
 from fcmseg.jobs.result import Segmentation
-from fcmseg.jobs.segmenting import learning, pixels
+from fcmseg.jobs.segmenting import learning
 from fcmseg.jobs.segmenting.labeller import Labeller
 from fcmseg.jobs.segmenting.learning import Learned
 from fcmseg.jobs.segmenting.model import ImageModel, with_noise
@@ -87,12 +88,12 @@ def make_result(
 
 
 def _notes(features: Features, learned: Learned) -> list[str]:
-    notes = []
+    notes = [*learned.notes]
     if fill := features.pixels.fill:
-        value = pixels.listed(list(dict.fromkeys(f"{part:g}" for part in fill["value"])), 6)
+        values = dict.fromkeys(f"{part:g}" for part in fill["value"] if part is not None)
         notes.append(
-            f"A constant fill of {value} touches the border and covers {fill['share']:.1%}; it is "
-            "background, with label 0 (--keep-fill makes it a class)."
+            f"A constant fill of {listed(list(values), 6)} covers {fill['share']:.1%}; it "
+            "is background, with label 0 (--keep-fill makes it a class)."
         )
     if share := 1 - features.typical.mean():
         notes.append(

@@ -1,10 +1,10 @@
-"""Which channels and pixels of an image take part. Each step wraps a lazy Image in another."""
+"""Which pixels of an image take part. Each step wraps a lazy Image in another."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from fcmseg.io.labels import as_labels, as_mask
 from fcmseg.io.load import Source, as_image
 from fcmseg.io.polygons import is_vector, rasterised
 from fcmseg.spatial.windows import Window, key_of, tiles
-
-Bands = str | Sequence[int | str]
 
 TILE = 512  # pixels a side; that of the GeoTIFFs written
 # Voxels. A volume up to the first is one window. Thicker slabs repeat less halo and hold more.
@@ -35,52 +33,6 @@ def cells_of(image: Image) -> list[Window]:
     *across, depth = image.shape
     fits = math.prod(image.shape) <= _WHOLE_VOLUME
     return tiles(image.shape, (*across, depth if fits else max(1, _SLAB // math.prod(across))))
-
-
-def band_indices(image: Image, bands: Bands) -> tuple[int, ...]:
-    """From 0, for band names, numbers from 1 and ranges such as `5-103`."""
-    parts = bands.split(",") if isinstance(bands, str) else bands
-    chosen = [index for part in parts for index in _indices(image, part)]
-    if not chosen or len(set(chosen)) < len(chosen):
-        raise OptionError(f"bands must name each band at most once, and at least one: {bands!r}.")
-    return tuple(chosen)
-
-
-def _indices(image: Image, part: int | str) -> range:
-    text, names = str(part).strip(), [plain_name(name) for name in image.channel_names]
-    if numbers := re.fullmatch(r"(\d+)(?:\s*-\s*(\d+))?", text):
-        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
-        if 1 <= first <= last <= len(names):
-            return range(first - 1, last)
-    if plain_name(text) in names:
-        index = names.index(plain_name(text))
-        return range(index, index + 1)
-    raise OptionError(
-        f"{image.name} has no band {text!r}; give numbers from 1 to {len(names)}, "
-        f"or names from {listed(image.channel_names)}."
-    )
-
-
-def plain_name(band: str) -> str:
-    """The same for `B04` and `b4`."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", band.casefold())
-
-
-def listed(names: Sequence[str], most: int = 16) -> str:
-    return ", ".join(names if len(names) <= most else [*names[: most - 1], "...", names[-1]])
-
-
-def with_bands(image: Image, indices: Sequence[int] | None) -> Image:
-    if indices is None:
-        return image
-
-    def read(window: Window) -> Block:
-        values, valid = image.read(window)
-        return values[list(indices)], valid
-
-    wavelengths = image.wavelengths and tuple(image.wavelengths[i] for i in indices)
-    names = tuple(image.channel_names[i] for i in indices)
-    return replace(image, reader=read, channel_names=names, wavelengths=wavelengths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,23 +60,28 @@ class Mask:
 
 
 def open_mask(
-    source: Source, onto: Image, *choices: Iterable[int] | int | None, resample: bool
+    source: Source, onto: Image, *choices: Iterable[int] | None, resample: bool
 ) -> Mask | None:
     """`choices` are the values to keep, the values to drop and the bits to drop."""
-    keep, drop, bits = (() if c is None else tuple(np.ravel(c).tolist()) for c in choices)  # type: ignore[arg-type]
+    keep, drop, bits = (_as_tuple(choice) for choice in choices)
     if not all(isinstance(v, int) for v in keep + drop + bits) or not set(bits) <= set(range(32)):
         raise OptionError("mask values must be whole numbers, and mask bits from 0 to 31.")
     if source is None:
         if keep or drop or bits:
             raise OptionError("mask values and bits need a mask; give the layer that holds them.")
         return None
+    if is_vector(source):
+        return Mask(rasterised(source, onto), keep, drop, bits)
     return Mask(open_layer(source, onto, "the mask", resample), keep, drop, bits)
 
 
-def open_layer(source: Source, onto: Image, role: str, resample: bool, **vector: object) -> Image:
-    """A label image or polygons, on the grid of `onto`."""
-    if is_vector(source):
-        return rasterised(source, onto, **vector)  # type: ignore[arg-type]
+def _as_tuple(numbers: Any) -> tuple[int, ...]:
+    listed = list(numbers) if isinstance(numbers, Iterable) else numbers
+    return () if numbers is None else tuple(np.ravel(listed).tolist())
+
+
+def open_layer(source: Source, onto: Image, role: str, resample: bool) -> Image:
+    """A label image on the grid of `onto`."""
     layer = as_image(source)
     layer = replace(layer, name=role) if layer.name == Image.name else layer
     return align(layer, onto, resample=resample, labels=True, any_resolution=True)

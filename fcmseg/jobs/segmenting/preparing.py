@@ -2,27 +2,23 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fcmseg.core.projection import Projection, fenced, fit_projection, identity, resemblance
 from fcmseg.errors import InputError
-from fcmseg.io.image import Block, Image
-from fcmseg.jobs.segmenting import sampling
+from fcmseg.io.image import Image
+from fcmseg.jobs.segmenting import padding, sampling
 from fcmseg.jobs.segmenting.labeller import features_of, smoothed, turned
-from fcmseg.jobs.segmenting.pixels import Mask, cells_of, narrowed
-from fcmseg.jobs.segmenting.sampling import Sample, Survey
+from fcmseg.jobs.segmenting.pixels import Mask, narrowed
+from fcmseg.jobs.segmenting.sampling import Sample
 from fcmseg.jobs.segmenting.settings import Settings
 from fcmseg.spatial.bias import BiasField, estimate_bias
-from fcmseg.spatial.fill import equals, find_fill, flood_from_border, is_foreign
-from fcmseg.spatial.windows import Window
 
-# Under this share, both of the mask and of the fill, what a mask keeps of a fill is meant to stay.
-_STRAY_FILL = 0.02
 _SIGNED = 0.05  # share of negative values from which an image has no natural zero
 _COMPACT = 0.5  # resemblance of neighbours from which bright pixels are objects and not specks
-_UNKNOWN_CLASSES = 3  # that a bias field is fitted with before the number is known
 
 log = logging.getLogger("fcmseg")
 
@@ -55,15 +51,20 @@ class Features:
     sample: Sample
     typical: np.ndarray
 
-    @property
+    @cached_property
     def rows(self) -> np.ndarray:
         """The typical features, (pixels, features)."""
-        return self.sample.values[:, self.typical].T
+        return _kept(self.sample.values, self.typical).T
 
     @property
     def values(self) -> np.ndarray:
         """The same pixels in the image's own units, (pixels, channels)."""
-        return self.pixels.sample.values[:, self.typical].T
+        return _kept(self.pixels.sample.values, self.typical).T
+
+
+def _kept(values: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """`values[..., keep]`, with each channel still contiguous."""
+    return values if keep.all() else values.compress(keep, axis=-1)
 
 
 def masked(image: Image, mask: Mask | None) -> Image:
@@ -76,36 +77,18 @@ def choose_pixels(
     size = settings.sample if isinstance(settings.sample, int) else None
     sample, survey = sampling.draw(image, mask, size, settings.random_state)
     check_some(sample.values, image, mask)
-    value = None if keep_fill else _fill_value(survey)
-    if value is None:
+    fills = [] if keep_fill else padding.find_fills(image, survey)
+    if not fills:
         return Pixels(masked(image, mask), sample, keep_fill=keep_fill)
-    others = sample.values[:, ~equals(sample.values, value)]
-    if count_distinct(others, _classes(settings)) < _classes(settings):
-        return Pixels(
-            masked(image, mask), sample, keep_fill=True
-        )  # flat classes: it is one of them
+    others = _kept(sample.values, ~padding.covered(sample.values, fills))
+    if not has_distinct(others, settings.known_count):
+        # The classes are flat, and the fill is one of them.
+        return Pixels(masked(image, mask), sample, keep_fill=True)
 
-    image = _without_fill(image, value, everywhere=is_foreign(survey.values, value))
+    image = padding.without(image, fills, survey.values)
     rest = sampling.draw(image, mask, size, settings.random_state)[0]
     check_some(rest.values, image, mask)
-    fill = {"value": value.tolist(), "share": float(equals(survey.values, value).mean())}
-    return Pixels(masked(image, mask), rest, fill)
-
-
-def _without_fill(image: Image, value: np.ndarray, *, everywhere: bool) -> Image:
-    """Unless `everywhere`, pixels of this value that are not joined to the border are data."""
-
-    def passable_in(cell: Window) -> np.ndarray:
-        values, valid = image.read(cell)
-        return equals(values, value) & valid
-
-    def read(window: Window) -> Block:
-        values, valid = image.read(window)
-        return values, valid & ~equals(values, value)
-
-    if everywhere:
-        return replace(image, reader=read)
-    return narrowed(image, flood_from_border(passable_in, cells_of(image), image.shape).remove_from)
+    return Pixels(masked(image, mask), rest, padding.describe(fills, survey.values))
 
 
 def check_some(values: np.ndarray, image: Image, mask: Mask | None) -> None:
@@ -116,6 +99,10 @@ def check_some(values: np.ndarray, image: Image, mask: Mask | None) -> None:
         raise InputError(f"{image.name} has no pixel with data in every channel{where}.")
 
 
+def has_distinct(values: np.ndarray, enough: int) -> bool:
+    return count_distinct(values, enough) >= enough
+
+
 def count_distinct(values: np.ndarray, enough: int) -> int:
     """The different pixels of (channels, pixels), counted only until there are `enough`."""
     for pixels in (values[:, :: values.shape[1] // (16 * enough) + 1], values):
@@ -124,58 +111,44 @@ def count_distinct(values: np.ndarray, enough: int) -> int:
     return count
 
 
-def _classes(settings: Settings) -> int:
-    known = settings.n_clusters not in (None, "auto")
-    return int(settings.n_clusters) if known else _UNKNOWN_CLASSES  # type: ignore[arg-type]
-
-
-def _fill_value(survey: Survey) -> np.ndarray | None:
-    value = find_fill(survey.borders, survey.values)
-    if value is None or survey.inside.all():
-        return value
-    filled = equals(survey.values, value)
-    stray = (filled & survey.inside).sum() < _STRAY_FILL * min(survey.inside.sum(), filled.sum())
-    return None if stray else value
-
-
 def learn_features(pixels: Pixels, settings: Settings) -> tuple[Features, Settings]:
     """Estimate all that is global, and so make the choices that were left open."""
     values, pairs = pixels.sample.values, pixels.sample.pairs()
     limits = _limits(values, pairs, settings)
-    values, pairs = values[:, limits.within(values)], _pairs_within(limits, pairs)
+    values, pairs = _kept(values, limits.within(values)), _pairs_within(limits, pairs)
+    shares = resemblance(pairs)
     settings = settings.for_image(
         pixels.image,
-        structured=bool(resemblance(pairs).any()),
+        structured=bool(shares.any()),
         signed=bool(((values < 0).mean(axis=1) > _SIGNED).any()),
     )
     assert settings.scaling is not None
     centred = settings.distance != "spectral-angle"
     projection = fit_projection(
-        limits, values, pairs, settings.scaling, settings.components, centred=centred
+        limits, values, pairs, shares, settings.scaling, settings.components, centred=centred
     )
-    n_classes = _classes(settings) if settings.bias else None
+    n_classes = settings.known_count if settings.bias else None
     features = make_features(pixels, projection, n_classes, settings.random_state)
-    return with_smoothing(
-        features, features.sample.noise()
-    ) if settings.smoothing else features, settings
+    noise = features.sample.noise() if settings.smoothing else None
+    return with_smoothing(features, noise), settings
 
 
 def _limits(values: np.ndarray, pairs: np.ndarray, settings: Settings) -> Projection:
     """The fence around ordinary values, unless what lies beyond it is what the user is after."""
-    limits = fenced(values)
-    ordinary = limits.within(values)
     if settings.keep_outliers or settings.train or settings.distance == "spectral-angle":
         return identity(len(values))
+    limits = fenced(values)
+    ordinary = limits.within(values)
     if ordinary.all():
         return limits
-    too_few = count_distinct(values[:, ordinary], _classes(settings)) < _classes(settings)
+    too_few = not has_distinct(_kept(values, ordinary), settings.known_count)
     on_blank = not resemblance(_pairs_within(limits, pairs)).any()
     objects_on_blank = on_blank and resemblance(pairs).max() > _COMPACT
     return identity(len(values)) if too_few or objects_on_blank else limits
 
 
 def _pairs_within(limits: Projection, pairs: np.ndarray) -> np.ndarray:
-    return pairs[:, :, limits.within(pairs[0]) & limits.within(pairs[1])]
+    return _kept(pairs, limits.within(pairs[0]) & limits.within(pairs[1]))
 
 
 def make_features(

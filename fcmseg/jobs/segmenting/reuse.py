@@ -7,10 +7,10 @@ import numpy as np
 from fcmseg.core.projection import identity
 from fcmseg.errors import InputError
 from fcmseg.io.image import Image, numbered
+from fcmseg.jobs.bands import listed, plain_names
 from fcmseg.jobs.segmenting import learning
 from fcmseg.jobs.segmenting.learning import Learned
 from fcmseg.jobs.segmenting.model import ImageModel
-from fcmseg.jobs.segmenting.pixels import listed, plain_name
 from fcmseg.jobs.segmenting.preparing import Features, Pixels, make_features, with_smoothing
 from fcmseg.jobs.segmenting.settings import Settings
 
@@ -31,9 +31,7 @@ def bands_for(
     bands = chosen or (model.bands if image.n_channels == len(model.channels) else None)
     offered = [image.channel_names[band] for band in bands or range(image.n_channels)]
     named = not chosen and all(n != numbered(len(n)) for n in (model.channels, image.channel_names))
-    if len(offered) != len(needed) or (
-        named and list(map(plain_name, offered)) != list(map(plain_name, needed))
-    ):
+    if len(offered) != len(needed) or (named and plain_names(offered) != plain_names(needed)):
         raise InputError(
             f"the model needs {len(needed)} bands ({listed(needed)}) but {image.name} gives "
             f"{len(offered)} ({listed(offered)}); pick the same ones, in order, with --bands."

@@ -1,6 +1,6 @@
 """The four roads to classes: plain, a saved model, training labels, and clustering."""
 
-import numpy as np
+from dataclasses import replace
 
 from fcmseg.errors import InputError
 from fcmseg.io.image import Image
@@ -11,6 +11,11 @@ from fcmseg.jobs.segmenting.pixels import Mask
 from fcmseg.jobs.segmenting.preparing import Features, Pixels
 from fcmseg.jobs.segmenting.sampling import Sample
 from fcmseg.jobs.segmenting.settings import Settings
+
+_SPLIT = (
+    "The image has fewer distinct covers than classes, so some are split, by Euclidean distance "
+    "(-c auto counts them)."
+)
 
 
 def learn(
@@ -32,18 +37,25 @@ def learn(
     if saved:
         settings = reuse.settings_of(saved, settings)
         return *reuse.reuse(saved, chosen, settings, adapt), settings
-    if (
-        labels
-        and chosen.fill
-        and training.labels_the_fill(labels, preparing.masked(image, mask), chosen)
-    ):
+    inside = preparing.masked(image, mask)
+    if labels and chosen.fill and training.labels_the_fill(labels, inside, chosen):
         chosen = preparing.choose_pixels(image, mask, settings, keep_fill=True)
-    if isinstance(settings.n_clusters, int | np.integer):
-        _check_distinct(chosen, int(settings.n_clusters))
-    features, settings = preparing.learn_features(chosen, settings)
     if labels:
+        features, settings = preparing.learn_features(chosen, settings)
         return features, training.train(labels, names, features, settings), settings
-    return features, learning.cluster(features, settings), settings
+    return _learn_unguided(chosen, settings)
+
+
+def _learn_unguided(chosen: Pixels, asked: Settings) -> tuple[Features, Learned, Settings]:
+    if asked.n_clusters != "auto":
+        _check_distinct(chosen, asked.known_count)
+    features, settings = preparing.learn_features(chosen, asked)
+    learned = learning.cluster(features, settings)
+    is_free = asked.distance is None and asked.init is None and not asked.keep_outliers
+    if is_free and learning.has_starved_class(learned.clusters, features):
+        settings = replace(settings, distance="euclidean")
+        learned = replace(learning.cluster(features, settings), notes=[_SPLIT])
+    return features, learned, settings
 
 
 def _learn_plainly(

@@ -12,7 +12,7 @@ import numpy as np
 from fcmseg.core.progress import track
 from fcmseg.io.image import Image
 from fcmseg.jobs.segmenting.pixels import TILE, Mask, cells_of, is_scene
-from fcmseg.spatial.fill import border_runs
+from fcmseg.spatial.flood import border_runs
 from fcmseg.spatial.noise import estimate_noise
 from fcmseg.spatial.windows import Window, shape_of, stream_map, tiles
 
@@ -35,7 +35,7 @@ class Survey(NamedTuple):
 
     values: np.ndarray  # (channels, pixels)
     inside: np.ndarray  # which of them the mask keeps
-    borders: list[np.ndarray]  # runs of valid pixels along the image's border
+    border: np.ndarray  # (channels, pixels): runs of valid pixels along the image's border
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,29 +136,47 @@ def _gather(
         values, valid = image.read(cell)
         inside = valid if mask is None else mask.narrow(valid, cell)
         entropy = [seed, *(side.start for side in cell)]
-        spots, seen = _spots(inside, rate, entropy), _spots(valid, survey_rate, entropy)
+        spots = _spots(inside, rate, entropy)
+        is_same = inside is valid and survey_rate == rate
+        seen = spots if is_same else _spots(valid, survey_rate, entropy)
         corners = spots[:, :: math.ceil(_PIXELS_PER_BLOCK / max(rate, 1))]
         runs = [_thinned(run) for run in border_runs(values, valid, cell, image.shape)]
         blocks, count = _blocks(values, inside, corners, image.shape), np.count_nonzero(inside)
-        return values[:, *spots], blocks, count, values[:, *seen], inside[*seen], runs
+        found = _at(values, spots)
+        return found, blocks, count, found if is_same else _at(values, seen), inside[*seen], runs
 
     taken = map(take, cells) if len(cells) == 1 else stream_map(take, cells)
     values, blocks, counts, seen, inside, runs = zip(
         *track(taken, "Sampling", len(cells)), strict=True
     )
     sample = Sample(np.hstack(values), np.hstack(blocks), cells, counts, rate, seed)
-    return sample, Survey(np.hstack(seen), np.hstack(inside), [*chain(*runs)])
+    border = np.hstack([sample.values[:, :0], *chain(*runs)])
+    return sample, Survey(np.hstack(seen), np.hstack(inside), border)
 
 
 def _spots(where: np.ndarray, rate: float, entropy: list[int]) -> np.ndarray:
     """(axes, spots): one at random from each of equal runs, so none repeats and none is shunned."""
+    if not rate:
+        return np.zeros((where.ndim, 0), np.intp)
+    turn = -1 if where.ndim == 3 else 1  # most volumes are stored with their first axis fastest
+    where = where.transpose(range(where.ndim)[::turn])
     among = np.flatnonzero(where) if rate > _DENSE else None
+    if among is not None and rate >= 1:
+        return np.array(np.unravel_index(among, where.shape))[::turn]
     size = where.size if among is None else len(among)
-    edges = np.linspace(0, size, min(math.ceil(size * rate), size) + 1).astype(np.intp)
+    edges = np.linspace(0, size, math.ceil(size * rate) + 1).astype(np.intp)
     chance = np.random.default_rng(entropy).random(len(edges) - 1)
     flat = edges[:-1] + (chance * np.diff(edges)).astype(np.intp)
     spots = np.array(np.unravel_index(flat if among is None else among[flat], where.shape))
-    return spots[:, where[*spots]]
+    return spots.compress(where[*spots], axis=1)[::turn]
+
+
+def _at(values: np.ndarray, spots: np.ndarray) -> np.ndarray:
+    """(channels, ...) with each channel contiguous, which plain indexing would not give."""
+    if values.flags.c_contiguous:
+        flat = np.ravel_multi_index(tuple(spots), values.shape[1:])
+        return values.reshape(len(values), -1).take(flat, axis=1)
+    return np.ascontiguousarray(values[:, *spots])
 
 
 def _blocks(
@@ -166,10 +184,10 @@ def _blocks(
 ) -> np.ndarray:
     """Blocks of two pixels along each axis on which the image, of this `shape`, has several."""
     sides = np.minimum(shape, 2)
-    origins = origins[:, (sides + origins.T <= inside.shape).all(axis=1)]
+    origins = origins.compress((origins <= (inside.shape - sides)[:, None]).all(axis=0), axis=1)
     corners = origins[:, :, None] + np.indices(sides.tolist()).reshape(len(sides), 1, -1)
-    whole = corners[:, inside[*corners].all(axis=1)]
-    return values[:, *whole].reshape(len(values), whole.shape[1], *sides[sides > 1])
+    whole = corners.compress(inside[*corners].all(axis=1), axis=1)
+    return _at(values, whole).reshape(len(values), whole.shape[1], *sides[sides > 1])
 
 
 def _thinned(run: np.ndarray) -> np.ndarray:

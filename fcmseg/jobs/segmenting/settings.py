@@ -10,6 +10,7 @@ from fcmseg.core.projection import SCALINGS, Scaling
 from fcmseg.errors import OptionError
 from fcmseg.io.image import Image
 
+USUAL_CLASSES = 3
 MOST_CLASSES = 255  # that a fit may be asked for; each one costs a map
 MOST_NEIGHBOURHOOD = 32  # pixels
 
@@ -104,6 +105,11 @@ class Settings:
             usual = {"distance": "euclidean", "scaling": "none", "sample": "all"}
             usual |= {"smoothing": False, "neighbourhood": 0, "bias": False}
         return replace(self, **{k: v for k, v in usual.items() if getattr(self, k) is None})
+
+    @property
+    def known_count(self) -> int:
+        """The number of classes, or a stand-in for the steps that come before it is found."""
+        return USUAL_CLASSES if self.n_clusters in (None, "auto") else int(self.n_clusters)
 
     @property
     def usual_m(self) -> float:

@@ -1,4 +1,4 @@
-"""The constant that pads an image, such as around a stripped brain or beyond a swath's edge."""
+"""Flooding an image from its border, cell by cell."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,67 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcmseg.spatial.windows import Window, key_of, overlap, shape_of, within
-
-_LEAST_BORDER = 0.01  # share of the border that a fill covers
-_LEAST_RUNS = 8  # border voxels
-# Share of its border voxels whose next one is the same. Noise clipped at a floor has about half.
-_SOLID = 0.8
-_SPIKE = 5  # times as common as the nearest other values: a flat stretch of real data is not
-_NEAR, _HARDLY = 0.03, 0.002  # shares of the data's range, and of its voxels
-_MOST_COMPARED = 4096
-
-
-def find_fill(borders: Sequence[np.ndarray], sample: np.ndarray) -> np.ndarray | None:
-    """The value in each channel that fills part of the border, if one does.
-
-    `borders` are runs of valid voxels along it, and `sample` voxels from all over the image; both
-    are (channels, voxels).
-    """
-    if not borders:
-        return None
-    border = np.concatenate(borders, axis=1)
-    repeated = border[:, 1:][:, (border[:, 1:] == border[:, :-1]).all(axis=0)]
-    if repeated.shape[1] < _LEAST_RUNS:
-        return None
-    some = repeated[:, :: repeated.shape[1] // _MOST_COMPARED + 1]
-    candidates, counts = np.unique(some, axis=1, return_counts=True)
-    value = candidates[:, counts.argmax()]
-    runs, covered = (np.count_nonzero(equals(part, value)) for part in (repeated, border))
-    if runs < max(_LEAST_RUNS, _SOLID * covered, _LEAST_BORDER * border.shape[1]):
-        return None
-    return value if _stands_out(sample, value) else None
-
-
-def is_foreign(sample: np.ndarray, value: np.ndarray) -> bool:
-    """Whether real data hardly comes near the value, so that it is a fill wherever it occurs."""
-    others = sample[:, ~equals(sample, value)].astype(np.float64)
-    low, high = np.percentile(others, (1, 99), axis=1)[..., None]
-    near = np.abs(others - value[:, None]) <= _NEAR * (high - low)
-    return bool(near.all(axis=0).mean() < _HARDLY)
-
-
-def equals(values: np.ndarray, value: np.ndarray) -> np.ndarray:
-    """Where every channel of (channels, ...) has its entry of `value`."""
-    same = values[0] == value[0]
-    for channel, wanted in zip(values[1:], value[1:], strict=True):
-        if not same.any():
-            break
-        same &= channel == wanted
-    return same
-
-
-def _stands_out(sample: np.ndarray, value: np.ndarray) -> bool:
-    """Whether in some channel the value is far from the rest, or far commoner than the next."""
-    filled = equals(sample, value)
-    if filled.all():
-        return False
-    for channel, level in zip(sample[:, ~filled], value, strict=True):
-        levels, counts = np.unique(channel, return_counts=True)
-        gaps = np.abs(levels.astype(np.float64) - float(level))
-        step = np.median(np.diff(levels.astype(np.float64))) if len(levels) > 1 else 0
-        if np.count_nonzero(filled) >= _SPIKE * counts[gaps <= 1.5 * step].max(initial=0):
-            return True
-    return False
 
 
 @dataclass(frozen=True, eq=False)
