@@ -9,10 +9,15 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from fcmseg import __version__
+from fcmseg.cli.batch import batch
+from fcmseg.cli.brain import brain
+from fcmseg.cli.cluster import cluster
+from fcmseg.cli.fuse import fuse
+from fcmseg.cli.info import info
+from fcmseg.cli.score import score
+from fcmseg.cli.segment import segment
 from fcmseg.errors import FcmsegError, OptionError
 
-# Each is the attribute of the same name in the module of the same name.
-COMMANDS = ("brain", "segment", "score", "info", "fuse", "cluster", "batch")
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = App(
@@ -22,8 +27,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for _name in COMMANDS:
-    app.command(f"fcmseg.cli.{_name}:{_name}", name=_name)
+for _command in (brain, segment, score, info, fuse, cluster, batch):
+    app.command(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
