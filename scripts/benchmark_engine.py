@@ -7,14 +7,13 @@ Needs scikit-fuzzy, fuzzy-c-means and tribble-clustering.
 
 import sys
 import tracemalloc
-import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
-from timing import best_seconds
+from timing import best_seconds, run_sections
 
 from fcmseg import FuzzyCMeans
 
@@ -120,7 +119,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (passes, defaults, accuracy, memory)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_sections(passes, defaults, accuracy, memory)

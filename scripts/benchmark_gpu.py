@@ -5,12 +5,9 @@
 `gpu` needs an NVIDIA card with 16 GB, the cuda extra and CuPy.
 """
 
-import sys
-import warnings
-
 import numpy as np
 from benchmark_engine import blobs
-from timing import best_seconds
+from timing import best_seconds, run_sections
 
 from fcmseg.core.backends import place
 from fcmseg.core.fitting import fit
@@ -82,7 +79,4 @@ def cores():
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (gpu, cores)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_sections(gpu, cores)

@@ -4,7 +4,6 @@ Usage: python scripts/benchmark_scoring.py [brain] [dice] [atlas] [scene] [fuse]
 Needs MedPy, and FCMSEG_DATA.
 """
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ import nibabel
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
-from timing import best_seconds, evaluation_data
+from timing import best_command, best_seconds, evaluation_data, run_sections
 
 import fcmseg
 
@@ -39,15 +38,6 @@ def brain_pair(case="brainweb_1mm_n3_b20"):
     return np.asfortranarray(guess, np.uint8), truth
 
 
-def command(*arguments):
-    """Seconds and peak megabytes of one fcmseg command, start-up included. Linux only."""
-    peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    code = f"from fcmseg.cli.main import main; assert not main(); {peak}"
-    start = time.perf_counter()
-    out = subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True)
-    return time.perf_counter() - start, int(out.split()[-1]) / 1024
-
-
 def brain():
     from medpy.metric import binary
 
@@ -64,7 +54,7 @@ def brain():
     report("the same, 40 mm apart", best_seconds(partial(fcmseg.score, apart, truth), 2))
     with tempfile.TemporaryDirectory() as folder:
         files = [save_volume(Path(folder, f"{i}.nii.gz"), v) for i, v in enumerate((guess, truth))]
-        seconds, megabytes = min(command("score", *files) for _ in range(3))
+        seconds, megabytes = best_command("score", *files)
     report(f"the whole command ({megabytes:.0f} MB)", seconds)
 
 
@@ -117,7 +107,7 @@ def scene():
         predicted = save_raster(Path(folder, "guess.tif"), guess, **layout)
         for name, labels in (("sparse", truth * plots), ("full", truth)):
             reference = save_raster(Path(folder, f"{name}.tif"), labels, **layout)
-            seconds, megabytes = command("score", predicted, reference)
+            seconds, megabytes = best_command("score", predicted, reference, repeats=1)
             report(f"scene command, {name} reference ({megabytes:.0f} MB)", seconds)
 
 
@@ -149,6 +139,4 @@ def fuse():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (brain, dice, atlas, scene, fuse)}
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    run_sections(brain, dice, atlas, scene, fuse)
