@@ -1,8 +1,10 @@
 """Several images as the channels of one."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,9 +18,9 @@ from fcmseg.io.image import Block, Image, numbered
 def join(images: Sequence[Image], *, resample: bool = False) -> Image:
     """Stack `images` on the grid of the first; for rasters, of the first with the finest pixels."""
     leader = _leader(images)
-    parts = [
-        align(image.in_colour(), leader, resample=resample, any_resolution=True) for image in images
-    ]
+    images = [image.in_colour() for image in images]
+    place = partial(align, onto=leader, resample=resample, any_resolution=True)
+    parts = [place(image) for image in images]
     stem = shared_stem([image.stem for image in images])
     dtype = np.result_type(*{part.dtype for part in parts})
     names = _channel_names(parts, stem)
@@ -30,7 +32,7 @@ def join(images: Sequence[Image], *, resample: bool = False) -> Image:
         paths=tuple(path for image in images for path in image.paths),
         dtype=dtype,
         channel_names=names,
-        reader=partial(_stack, parts, dtype),
+        reader=_Stack(images, parts, place, dtype),
         has_nodata=any(part.has_nodata for part in parts),
         palette=None,
         label_names={},
@@ -58,16 +60,31 @@ def _channel_names(images: Sequence[Image], stem: str) -> tuple[str, ...]:
     return tuple(names) if len(set(names)) == len(names) else numbered(len(names))
 
 
-def _stack(images: Sequence[Image], dtype: np.dtype, window: Window) -> Block:
-    blocks = thread_map(lambda image: image.read(window), images)
-    valid = blocks[0][1].copy(order="K")
-    for _, part_valid in blocks[1:]:
-        valid &= part_valid
-    channels = [channel for values, _ in blocks for channel in values]
-    # Each channel is contiguous, in the memory order that the first file has.
-    axes = np.argsort(valid.strides)[::-1]
-    shape = (len(channels), *np.take(valid.shape, axes))
-    stacked = np.empty(shape, dtype).transpose(0, *np.argsort(axes) + 1)
-    for target, channel in zip(stacked, channels, strict=True):
-        target[...] = channel
-    return stacked, valid
+@dataclass(frozen=True, eq=False)
+class _Stack:
+    """Reads `parts`, which are the `images` as `place` has put them on one grid."""
+
+    images: Sequence[Image]
+    parts: Sequence[Image]
+    place: Callable[[Image], Image]
+    dtype: np.dtype
+
+    def __call__(self, window: Window) -> Block:
+        blocks = thread_map(lambda image: image.read(window), self.parts)
+        valid = blocks[0][1].copy(order="K")
+        for _, part_valid in blocks[1:]:
+            valid &= part_valid
+        channels = [channel for values, _ in blocks for channel in values]
+        # Each channel is contiguous, in the memory order that the first file has.
+        axes = np.argsort(valid.strides)[::-1]
+        shape = (len(channels), *np.take(valid.shape, axes))
+        stacked = np.empty(shape, self.dtype).transpose(0, *np.argsort(axes) + 1)
+        for target, channel in zip(stacked, channels, strict=True):
+            target[...] = channel
+        return stacked, valid
+
+    def of_channels(self, indices: list[int]) -> "_Stack":
+        owners = [(image, own) for image in self.images for own in range(image.n_channels)]
+        runs = groupby((owners[index] for index in indices), key=itemgetter(0))
+        images = [image.with_channels([own for _, own in run]) for image, run in runs]
+        return replace(self, images=images, parts=[self.place(image) for image in images])

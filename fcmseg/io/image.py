@@ -1,6 +1,6 @@
 """An image: values on a grid, read whole or window by window."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -61,7 +61,7 @@ class Image:
         """Wrap `values`, (channels, *grid.shape), without copying them where possible."""
         values = _as_numbers(values, fields.get("name", cls.name))
         fields.setdefault("channel_names", numbered(len(values)))
-        return cls(grid=grid, dtype=values.dtype, reader=partial(_cut, values), **fields)
+        return cls(grid=grid, dtype=values.dtype, reader=_InMemory(values), **fields)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -99,6 +99,21 @@ class Image:
             return values[:, *window], valid[window]
         check_size(self.name, (self.n_channels, *(part.stop - part.start for part in window)))
         return self.reader(window)
+
+    def hold(self) -> None:
+        """Read the whole image now, and serve every later window from memory."""
+        vars(self).setdefault("_whole", self.read())
+
+    def with_channels(self, indices: Sequence[int]) -> "Image":
+        """Some channels, from 0. Where the reader can skip the rest, their gaps do not count."""
+        picked = list(indices)
+        of_channels = getattr(self.reader, "of_channels", None)
+        return replace(
+            self,
+            reader=of_channels(picked) if of_channels else partial(_read_channels, self, picked),
+            channel_names=tuple(self.channel_names[index] for index in picked),
+            wavelengths=self.wavelengths and tuple(self.wavelengths[index] for index in picked),
+        )
 
     def in_colour(self) -> "Image":
         """The red, green and blue that a palette image shows. Any other image as it is."""
@@ -166,9 +181,21 @@ def _as_numbers(values: np.ndarray, name: str) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-def _cut(values: np.ndarray, window: Window) -> Block:
-    part = values[:, *window]
-    return part, finite(part)
+@dataclass(frozen=True, eq=False)
+class _InMemory:
+    values: np.ndarray
+
+    def __call__(self, window: Window) -> Block:
+        part = self.values[:, *window]
+        return part, finite(part)
+
+    def of_channels(self, indices: list[int]) -> "_InMemory":
+        return _InMemory(self.values[indices])
+
+
+def _read_channels(image: Image, indices: list[int], window: Window) -> Block:
+    values, valid = image.read(window)
+    return values[indices], valid
 
 
 def _look_up(read: Callable[[Window], Block], palette: np.ndarray, window: Window) -> Block:

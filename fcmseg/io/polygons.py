@@ -142,20 +142,13 @@ def _placement(document: Any, features: list[Any], onto: Image, name: str) -> An
 
     from fcmseg.io.georeference import project
 
-    stated = str(((document.get("crs") or {}).get("properties") or {}).get("name") or "")
-    match = re.search(r"(EPSG|ESRI)\W+(?:[\d.]+[:/])?(\d+)$|CRS:?84$", stated, re.IGNORECASE)
-    if stated and not match:
-        raise InputError(f"{name} names the CRS {stated[:60]!r}; save it with an EPSG code.")
-    if stated and not onto.grid.crs:
+    crs = _stated_crs(document, name)
+    if crs and not onto.grid.crs:
         raise InputError(f"{onto.name} has no CRS, so {name} has no place on it; use a raster.")
-    crs = (
-        CRS.from_authority(match[1].upper(), match[2])
-        if match and match[1]
-        else CRS.from_epsg(4326)
-    )
-    if not stated:  # the standard says degrees, and what cannot be degrees is in the image's CRS
+    if not crs:  # the standard says degrees, and what cannot be degrees is in the image's CRS
         first = np.array([next(_points(feature["geometry"])) for feature in features], np.float64)
-        crs = crs if onto.grid.crs and (np.abs(first) <= (360, 90)).all() else onto.grid.crs
+        in_degrees = onto.grid.crs and (np.abs(first) <= (360, 90)).all()
+        crs = CRS.from_epsg(4326) if in_degrees else onto.grid.crs
     inverse = ~(onto.grid.transform or Affine.identity())
 
     def to_pixels(points: np.ndarray) -> np.ndarray:
@@ -163,6 +156,25 @@ def _placement(document: Any, features: list[Any], onto: Image, name: str) -> An
         return np.reshape(inverse[:6], (2, 3)) @ np.vstack([placed, np.ones(points.shape[1])])
 
     return to_pixels
+
+
+def _stated_crs(document: Any, name: str) -> Any:
+    """Parsed by its form, since GDAL's own guess would also open files and web addresses."""
+    from rasterio import CRS
+
+    member = (document.get("crs") or {}).get("properties") or {}
+    stated = f"EPSG:{member['code']}" if "code" in member else str(member.get("name") or "")
+    if not stated:
+        return None
+    if code := re.search(r"(EPSG|ESRI)\W+(?:[\d.]+[:/])?(\d+)$", stated, re.IGNORECASE):
+        return CRS.from_authority(code[1].upper(), code[2])
+    if re.search(r"CRS:?84$", stated, re.IGNORECASE):
+        return CRS.from_epsg(4326)
+    if stated.startswith("+proj="):
+        return CRS.from_proj4(stated)
+    if re.match(r"[A-Z_]+\[", stated):
+        return CRS.from_wkt(stated)
+    raise InputError(f"{name} names the CRS {stated[:60]!r}; save it with an EPSG code.")
 
 
 def _classes(

@@ -150,6 +150,15 @@ class _Reader:
         with np.errstate(over="ignore"):  # no-data near the end of float32's range
             return rescale(values, self.scales, self.offsets), valid
 
+    def of_channels(self, indices: list[int]) -> "_Reader":
+        return replace(
+            self,
+            bands=[self.bands[index] for index in indices],
+            nodata=[self.nodata[index] for index in indices],
+            scales=self.scales[indices],
+            offsets=self.offsets[indices],
+        )
+
     def is_unscaled(self) -> bool:
         return bool((self.scales == 1).all() and not self.offsets.any())
 

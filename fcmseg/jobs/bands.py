@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from fcmseg.errors import OptionError
-from fcmseg.io.image import Block, Image
-from fcmseg.spatial.windows import Window
+from fcmseg.io.image import Image
+from fcmseg.spatial.windows import Window, tiles
 
 Bands = str | Sequence[int | str]
 
@@ -16,6 +16,8 @@ Bands = str | Sequence[int | str]
 _TRUE_COLOUR_NAMES = (("red", "green", "blue"), ("b4", "b3", "b2"), ("sr_b4", "sr_b3", "sr_b2"))
 _TRUE_COLOUR_NM = (660, 560, 480)
 _NEAR_NM = 40
+_PROBES = 5  # pixels along each axis that are looked at before a whole band is
+_STRIP = 256  # rows
 
 
 def plain_names(names: Sequence[str]) -> list[str]:
@@ -58,17 +60,22 @@ def _indices(image: Image, text: str) -> Sequence[int]:
     )
 
 
-def with_bands(image: Image, indices: Sequence[int] | None) -> Image:
-    if indices is None:
-        return image
+def empty_bands(image: Image) -> list[int]:
+    """The bands without any data, as where a cube's water absorption bands were blanked."""
+    places = product(*(np.linspace(0, n - 1, _PROBES + 2, dtype=int)[1:-1] for n in image.shape))
+    probes = [tuple(slice(at, at + 1) for at in place) for place in places]
 
-    def read(window: Window) -> Block:
-        values, valid = image.read(window)
-        return values[list(indices)], valid
+    def has_data(part: Image, windows: Sequence[Window]) -> bool:
+        return any(part.read(window)[1].any() for window in windows)
 
-    wavelengths = image.wavelengths and tuple(image.wavelengths[i] for i in indices)
-    names = tuple(image.channel_names[i] for i in indices)
-    return replace(image, reader=read, channel_names=names, wavelengths=wavelengths)
+    if has_data(image, probes):
+        return []
+    bands = range(image.n_channels)
+    empty = [band for band in bands if not has_data(image.with_channels([band]), probes)]
+    if len(empty) in (0, len(bands)):
+        return []
+    strips = tiles(image.shape, (_STRIP, *image.shape[1:]))
+    return [] if has_data(image.with_channels(empty), strips) else empty
 
 
 def composite_bands(image: Image, centers: np.ndarray | None) -> list[int]:

@@ -1,6 +1,6 @@
 """Segmenting any image: a volume, a picture or a whole satellite scene."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,14 +12,14 @@ from fcmseg.errors import OptionError
 from fcmseg.io.image import Image
 from fcmseg.io.load import Source, as_image
 from fcmseg.io.polygons import is_vector, rasterised
-from fcmseg.jobs.bands import Bands, band_indices, with_bands
+from fcmseg.jobs.bands import Bands, band_indices, empty_bands, listed
 from fcmseg.jobs.result import Segmentation
 from fcmseg.jobs.segmenting import pixels, reuse, training
-from fcmseg.jobs.segmenting.model import open_model
+from fcmseg.jobs.segmenting.model import ImageModel, open_model
 from fcmseg.jobs.segmenting.outcome import make_model, make_result
 from fcmseg.jobs.segmenting.pixels import TILE, MissingCount
 from fcmseg.jobs.segmenting.routes import learn
-from fcmseg.jobs.segmenting.settings import USUAL_CLASSES, Settings, check_whole
+from fcmseg.jobs.segmenting.settings import MOST_MULTISPECTRAL, USUAL_CLASSES, Settings, check_whole
 from fcmseg.jobs.segmenting.training import Names
 
 
@@ -124,6 +124,8 @@ def segment(
     device
         "cuda" runs the passes of the fit on a GPU.
     """
+    if not (init is None or isinstance(init, Sized)):
+        raise OptionError(f"init must be a list of centres, not {init!r}.")
     if n_clusters is None and train is None and model is None:
         n_clusters = USUAL_CLASSES if init is None else len(init)
     settings = Settings(
@@ -160,9 +162,8 @@ def segment(
     source = source.in_colour()
     pixels.check_axes(source)
     saved = None if model is None else open_model(model)
-    chosen = None if bands is None else band_indices(source, bands)
-    chosen = reuse.bands_for(saved, source, chosen) if saved else chosen
-    image = with_bands(source, chosen)
+    chosen, doubts = _choose_bands(source, bands, saved)
+    image = source if chosen is None else source.with_channels(chosen)
     names = training.open_names(class_names)
     area = pixels.open_mask(mask, image, mask_values, mask_exclude, mask_bits, resample=resample)
     labels = None
@@ -177,7 +178,8 @@ def segment(
     features, learned, settings = learn(
         pixels.narrowed(image, missing.note), area, labels, names, saved, adapt, settings
     )
-    learned = replace(learned, classes=[c.renamed(names.get(c.code)) for c in learned.classes])
+    classes = [one.renamed(names.get(one.code)) for one in learned.classes]
+    learned = replace(learned, classes=classes, doubts=[*doubts, *learned.doubts])
     fitted = make_model(source, chosen, features, learned, settings, saved, bool(adapt))
     result = make_result(image, fitted, features, learned, settings, missing, window)
     layers = [layer for layer in (area and area.layer, labels, truth) if layer]
@@ -189,6 +191,20 @@ def segment(
         named = result.names if fitted.trained else None
         result.scores = score(result.labels, truth, match=not fitted.trained, names=named)
     return result
+
+
+def _choose_bands(
+    image: Image, bands: Bands | None, saved: ImageModel | None
+) -> tuple[tuple[int, ...] | None, list[str]]:
+    """The bands to use, or None for all; and a warning if some had to be left out."""
+    chosen = None if bands is None else band_indices(image, bands)
+    if saved:
+        return reuse.bands_for(saved, image, chosen), []
+    if chosen or image.n_channels <= MOST_MULTISPECTRAL or not (empty := empty_bands(image)):
+        return chosen, []
+    names = listed([image.channel_names[band] for band in empty])
+    kept = tuple(band for band in range(image.n_channels) if band not in empty)
+    return kept, [f"Bands without any data were left out: {names}."]
 
 
 def _open_reference(

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import rasterio
 from rasterio.warp import transform_geom
 
 import fcmseg
@@ -25,6 +26,8 @@ def image(tmp_path):
         ("EPSG:4326", "urn:ogc:def:crs:OGC:1.3:CRS84"),
         ("EPSG:3857", "urn:ogc:def:crs:EPSG::3857"),
         ("EPSG:32634", "EPSG:32634"),
+        ("EPSG:32632", "+proj=utm +zone=32 +datum=WGS84"),
+        ("EPSG:3035", rasterio.CRS.from_epsg(3035).to_wkt()),
         (CRS, None),
     ],
 )

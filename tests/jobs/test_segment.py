@@ -151,6 +151,21 @@ def test_a_few_bright_voxels_change_no_other_label(height):
     assert result.record()["outlier_share"] == pytest.approx(bright.mean())
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_class_far_from_the_rest_is_found_rather_than_a_large_one_split(seed):
+    ct, truth = volume((50, 44, 30), noise=15, levels=(-1000, -100, 50), seed=seed)
+    ct[4:10, 30:37, 3:9] += 1700
+    truth[4:10, 30:37, 3:9] = 4
+    assert agreement(fcmseg.segment(ct, 4, random_state=seed).labels, truth) > 0.999
+
+
+def test_pixels_in_no_spatial_order_fill_every_class():
+    noise = np.random.default_rng(0).normal(size=(60, 70, 6))
+    assert (
+        min(size.share for size in fcmseg.segment(noise, 4, channel_axis=-1).sizes.values()) > 0.1
+    )
+
+
 def test_small_bright_objects_on_a_blank_are_the_class_that_is_wanted():
     image = np.random.default_rng(0).normal(100, 3, (200, 150))
     image[40:48, 90:98] += 500
@@ -194,6 +209,14 @@ def test_a_bias_field_is_removed_and_can_be_switched_off():
     image *= np.linspace(0.72, 1.28, 30, dtype=np.float32)
     assert agreement(fcmseg.segment(image, 3).labels, truth) > 0.995
     assert agreement(fcmseg.segment(image, 3, bias=False).labels, truth) < 0.99
+
+
+def test_an_mr_image_beside_a_ct_loses_its_field_and_the_ct_is_left_alone():
+    ct = volume(noise=10, levels=(-800, 40, 50), seed=1)[0]
+    mr = volume(noise=2, levels=(50, 100, 130))[0] * np.linspace(0.8, 1.2, 26)[:, None]
+    result = fcmseg.segment([ct, mr], 3)
+    assert agreement(result.labels, TRUTH) > 0.995
+    assert result.record()["bias_field"]["gain_range"][0] == [1, 1]
 
 
 def test_voxels_in_no_spatial_order_are_not_smoothed():

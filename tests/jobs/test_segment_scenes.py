@@ -140,6 +140,28 @@ def test_no_data_in_any_band_gives_label_0(tmp_path):
     assert result.record()["no_data"] == np.count_nonzero(expected == 0)
 
 
+@pytest.mark.parametrize("kind", ["array", "file", "files"])
+def test_the_gaps_of_a_band_that_is_not_used_do_not_count(tmp_path, kind):
+    values = VALUES.astype(np.float32)
+    values[1, :20] = np.nan if kind == "array" else -1
+    halves = [write(tmp_path / f"{n}.tif", values[n : n + 2], nodata=-1) for n in (0, 2)]
+    sources = {"array": values, "file": write(tmp_path / "a.tif", values, nodata=-1)}
+    result = fcmseg.segment(sources.get(kind, halves), 3, bands="4,1,3", channel_axis=0)
+    assert (result.labels == TRUTH).all()
+    assert result.centers == pytest.approx(SPECTRA[:, [3, 0, 2]], abs=10)
+
+
+def test_a_cube_loses_its_blank_bands_and_so_does_its_model(tmp_path):
+    cube = np.concatenate([scene(seed=seed)[0] for seed in range(5)]).astype(np.int16)
+    cube[[6, 7, 19]] = cube[:, :3] = -9999
+    path = write(tmp_path / "cube.tif", cube, nodata=-9999)
+    with pytest.warns(fcmseg.FcmsegWarning, match="left out: 7, 8, 20"):
+        result = fcmseg.segment(path, 3)
+    assert not result.labels[:3].any()
+    assert len(set(zip(result.labels[3:].flat, TRUTH[3:].flat, strict=True))) == 3
+    assert (fcmseg.segment(path, model=result).labels == result.labels).all()
+
+
 def test_an_undeclared_swath_edge_is_followed_through_the_tiles(tmp_path):
     values, truth = scene((600, 1100))
     rows, columns = np.indices(truth.shape)

@@ -53,11 +53,12 @@ def features_of(pixels: Image, projection: Projection | None, field: BiasField |
 
 def smoothed(features: Image, noise: np.ndarray | None) -> Image:
     """`features` without their noise. A volume of one window is worked out once, and kept."""
-    if noise is not None:
-        features = replace(features, reader=partial(_read_smoothed, features, noise))
-    if noise is not None and len(cells_of(features)) == 1:
-        features.data  # noqa: B018 - an Image keeps what this reads
-    return features
+    if noise is None:
+        return features
+    smooth = replace(features, reader=partial(_read_smoothed, features, noise))
+    if len(cells_of(smooth)) == 1:
+        smooth.hold()
+    return smooth
 
 
 def _read_smoothed(features: Image, noise: np.ndarray, window: Window) -> Block:

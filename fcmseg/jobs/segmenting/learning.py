@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ _SAMPLE_TOL = 1e-4
 _MOST_PASSES = 1000
 _MOST_GATHERED = 2**25  # values of a raster that are held to fit on every pixel; more are streamed
 _DESCRIBED = 2**15  # pixels that a model's description of its data is taken from
+_REMOTE = 0.002  # share of the pixels, those that fit worst, which are tried as a class
+_REMOTE_COST = 0.2  # if they bear this share of all the misfit
+_CLEARLY_BETTER = 0.5  # of the objective; a smaller gain would trade a true class for a few specks
 _STARVED = 3e-4  # share of the pixels; a class with fewer holds only strays of the others
 _REACH = 99  # percentile of a class's distances that its reach covers
 
@@ -72,7 +76,12 @@ def cluster(features: Features, settings: Settings, every: np.ndarray | None = N
     if streamed and fits_in_memory(features.smooth, settings):
         rows, streamed = gather(features.smooth), False
     tol = TOL if settings.plain else _SAMPLE_TOL
-    found = fit(rows, n_clusters, m=m, init=init, tol=tol, max_iter=_MOST_PASSES, **options)
+    fit_from = partial(fit, rows, n_clusters, tol=tol, max_iter=_MOST_PASSES, **options)
+    found = fit_from(m=m, init=init)
+    may_move = isinstance(init, str) and not (settings.plain or settings.noise)
+    if may_move and (start := _with_remote_centre(found.model, features.rows)):
+        other = fit_from(init=start)
+        found = other if other.objective < _CLEARLY_BETTER * found.objective else found
     if streamed:
         found = _on_every_pixel(features.smooth, found, Frame.of(found.model), tol)
     details["convergence"] = convergence(found) | {"pixels": "all" if streamed else len(rows)}
@@ -84,6 +93,26 @@ def cluster(features: Features, settings: Settings, every: np.ndarray | None = N
         clusters, centers = clusters.reordered(order), centers[order]
     classes = [Class.numbered(code + 1) for code in range(len(centers))]
     return Learned(clusters, classes, centers, details, [*doubts, *found.warnings], found.device)
+
+
+def _with_remote_centre(clusters: Model, rows: np.ndarray) -> Model | None:
+    """A start for a small class far from the rest, such as bone in a CT, if there may be one.
+
+    Seeding passes over such pixels, since it cannot know that the outliers are gone already.
+    """
+    rows = _some(rows)
+    count = int(_REMOTE * len(rows))
+    if clusters.distance != "euclidean" or len(clusters.centers) < 2 or not count:
+        return None
+    costs = dissimilarities(clusters, rows).min(axis=0)
+    remote = np.argpartition(costs, -count)[-count:]
+    if costs[remote].sum() <= _REMOTE_COST * costs.sum():
+        return None
+    between = dissimilarities(clusters, clusters.centers)
+    np.fill_diagonal(between, np.inf)
+    centers = clusters.centers.copy()
+    centers[between.min(axis=1).argmin()] = np.median(rows[remote], axis=0)
+    return replace(clusters, centers=centers)
 
 
 def has_starved_class(clusters: Model, features: Features) -> bool:

@@ -136,8 +136,11 @@ def _from_dict(stored: Mapping[str, Any]) -> ImageModel:
             Class(int(c["code"]), str(c["key"]), str(c["name"])) for c in stored["classes"]
         ),
         neighbourhood=int(stored["neighbourhood"]),
+        mixed=bool(stored["mixed"]),
+        trained=bool(stored["trained"]),
+        bias=bool(stored["bias"]),
+        keep_fill=bool(stored["keep_fill"]),
         **{key: numbers(key) for key in ("centers", "smoothing", "quantiles", "reach")},
-        **{key: bool(stored[key]) for key in ("mixed", "trained", "bias", "keep_fill")},  # type: ignore[arg-type]
     )
 
 
@@ -145,11 +148,17 @@ def _checked(model: ImageModel) -> ImageModel:
     """Kernels trust their shapes, so a file that was edited must not reach them with wrong ones."""
     clusters, projection, codes = model.clusters, model.projection, [c.code for c in model.classes]
     (k, q), d = clusters.centers.shape, len(model.bands or model.channels)
-    shapes = [(clusters.centers, (k, q)), (model.centers, (k, d)), (model.quantiles, (3, d))]
-    shapes += [(model.reach, (k,)), (model.smoothing, (q,)), (clusters.priors, (k,))]  # type: ignore[list-item]
-    shapes += [(clusters.covariances, (k, q, q))]  # type: ignore[list-item]
+    shapes: list[tuple[np.ndarray | None, tuple[int, ...]]] = [
+        (clusters.centers, (k, q)),
+        (clusters.covariances, (k, q, q)),
+        (clusters.priors, (k,)),
+        (model.centers, (k, d)),
+        (model.quantiles, (3, d)),
+        (model.reach, (k,)),
+        (model.smoothing, (q,)),
+    ]
     if projection:
-        shapes += [(projection.origin, (d,)), (projection.gain, (d,)), (projection.axes, (q, d))]  # type: ignore[list-item]
+        shapes += [(projection.origin, (d,)), (projection.gain, (d,)), (projection.axes, (q, d))]
     sound = (
         all(a is None or (a.shape == shape and np.isfinite(a).all()) for a, shape in shapes)
         and all(part is not None for part in (model.centers, model.quantiles, model.reach))

@@ -120,7 +120,7 @@ def learn_features(pixels: Pixels, settings: Settings) -> tuple[Features, Settin
     settings = settings.for_image(
         pixels.image,
         structured=bool(shares.any()),
-        signed=bool(((values < 0).mean(axis=1) > _SIGNED).any()),
+        signed=bool(_signed(values).all()),
     )
     assert settings.scaling is not None
     centred = settings.distance != "spectral-angle"
@@ -131,6 +131,10 @@ def learn_features(pixels: Pixels, settings: Settings) -> tuple[Features, Settin
     features = make_features(pixels, projection, n_classes, settings.random_state)
     noise = features.sample.noise() if settings.smoothing else None
     return with_smoothing(features, noise), settings
+
+
+def _signed(values: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(values < 0, axis=1) > _SIGNED * values.shape[1]
 
 
 def _limits(values: np.ndarray, pairs: np.ndarray, settings: Settings) -> Projection:
@@ -159,7 +163,7 @@ def make_features(
     if projection is None:
         every = np.ones(sample.values.shape[1], bool)
         return Features(pixels, None, None, None, pixels.image, pixels.image, sample, every)
-    field = _field(pixels.image, projection, bias_classes, seed) if bias_classes else None
+    field = _field(pixels, projection, bias_classes, seed) if bias_classes else None
     rough = features_of(pixels.image, projection, field)
     typical = projection.within(sample.values)
     if field is None:
@@ -179,13 +183,15 @@ def with_smoothing(features: Features, noise: np.ndarray | None) -> Features:
     return replace(features, noise=noise, smooth=smooth, sample=sample)
 
 
-def _field(image: Image, limits: Projection, n_classes: int, seed: int) -> BiasField | None:
-    values, valid = image.read()
+def _field(pixels: Pixels, limits: Projection, n_classes: int, seed: int) -> BiasField | None:
+    values, valid = pixels.image.read()
     ordinary = valid.copy(order="K")
     for channel, low, high in zip(values, limits.low, limits.high, strict=True):
         ordinary &= channel >= low
         ordinary &= channel <= high
     field = estimate_bias(turned(values), ordinary.T, n_classes, random_state=seed)
+    if not (signed := _signed(pixels.sample.values)).all():  # a CT beside an MR image has none
+        field.coefficients[signed] = field.limits[signed] = 0
     if not field.coefficients.any():
         return None
     log.debug(

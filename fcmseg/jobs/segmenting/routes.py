@@ -65,7 +65,7 @@ def _learn_plainly(
     if settings.sample == "all" and learning.fits_in_memory(image, settings):
         inside = preparing.masked(image, mask)
         if len(pixels.cells_of(image)) == 1:
-            inside.data  # noqa: B018 - an Image keeps what this reads, and labelling needs it again
+            inside.hold()  # labelling needs it again
         every = learning.gather(inside)
         preparing.check_some(every, image, mask)
         chosen = Pixels(inside, Sample.of(every.T), keep_fill=True)

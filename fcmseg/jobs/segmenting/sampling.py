@@ -91,7 +91,7 @@ def draw(image: Image, mask: Mask | None, size: int | None, seed: int) -> tuple[
     if 0 < sum(sample.counts) * rate < size / 8 and rate < 1:
         cells = [cell for cell, count in zip(cells, sample.counts, strict=True) if count]
         sample = _gather(image, mask, cells, size / sum(sample.counts), seed, 0)[0]
-    log.debug("Sampled %d pixels from %d parts of the image.", sample.values.shape[1], len(cells))
+    log.debug("Sampled %d pixels from %d windows.", sample.values.shape[1], len(cells))
     return sample, survey
 
 

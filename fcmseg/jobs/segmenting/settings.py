@@ -15,7 +15,7 @@ MOST_CLASSES = 255  # that a fit may be asked for; each one costs a map
 MOST_NEIGHBOURHOOD = 32  # pixels
 
 # With more channels than this, a scene is hyperspectral: Sentinel-2 has 13, WorldView-3 has 16.
-_MOST_MULTISPECTRAL = 16
+MOST_MULTISPECTRAL = 16
 _COMPONENTS = 8  # later ones are mostly noise, which unguided clusters cannot ignore
 _TRAINED_COMPONENTS = 16
 _SCENE_NEIGHBOURHOOD = 2  # pixels; a larger one tidies fields and loses hedges
@@ -83,13 +83,13 @@ class Settings:
     def for_image(self, image: Image, *, structured: bool, signed: bool) -> "Settings":
         """With every open choice made.
 
-        `structured` says that neighbours resemble each other, and `signed` that many values are
-        negative, as in a CT, which no multiplicative field can have made.
+        `structured` says that neighbours resemble each other, and `signed` that every channel has
+        many negative values, as a CT does, which no multiplicative field can have made.
         """
         scan = len(image.shape) == 3 or image.grid.kind == "volume"
         spectral = image.n_channels > 1 and not scan
-        many = image.n_channels > _MOST_MULTISPECTRAL
-        shaped = (self.train or (spectral and not many)) and not self.mixed
+        many = image.n_channels > MOST_MULTISPECTRAL
+        shaped = (self.train or (spectral and structured and not many)) and not self.mixed
         spatial = structured and not self.mixed
         usual: dict[str, Any] = {
             "distance": "gath-geva" if shaped else "euclidean",
@@ -123,7 +123,8 @@ class Settings:
 def check_whole(name: str, value: Any, low: int, high: int | None = None, word: str = "") -> None:
     if value is None or (word and value == word):
         return
-    if not (isinstance(value, Integral) and low <= int(value) <= (high or int(value))):
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (is_whole and low <= int(value) <= (high or int(value))):
         bounds = f"from {low} to {high}" if high else f"of {low} or more"
         other = f", or {word!r}" if word else ""
         raise OptionError(f"{name} must be a whole number {bounds}{other}, not {value!r}.")
