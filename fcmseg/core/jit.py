@@ -60,16 +60,19 @@ class _SharedCache(caching.FunctionCache):
 
 
 @cache
-def _explain_the_wait() -> None:
+def _explain_the_wait(kept: bool) -> None:
     logging.getLogger("fcmseg").warning(
-        "Compiling fcmseg's kernels for this processor. This takes some seconds, once."
+        "Compiling fcmseg's kernels for this processor. This takes some seconds, %s.",
+        "once" if kept else "in every run until NUMBA_CACHE_DIR names a writable folder",
     )
 
 
 class _CompileListener(event.Listener):
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("fcmseg."):
-            _explain_the_wait()
+        function = started.data["dispatcher"]
+        is_ours = function.py_func.__module__.startswith("fcmseg.")
+        if is_ours and not function.targetoptions.get("forceinline"):
+            _explain_the_wait(isinstance(function._cache, _SharedCache))
 
     def on_end(self, ended: event.Event) -> None:
         pass

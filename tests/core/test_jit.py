@@ -20,7 +20,7 @@ def fresh(tmp_path, monkeypatch):
     """Defines the kernel anew, as another process would, on a cache of its own."""
     monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
     (tmp_path / "module.py").write_text(SOURCE)
-    return lambda: runpy.run_path(str(tmp_path / "module.py"), run_name="tests")["second"]
+    return lambda: runpy.run_path(str(tmp_path / "module.py"), run_name="fcmseg.example")["second"]
 
 
 def test_a_kernel_is_compiled_once(fresh):
@@ -47,10 +47,11 @@ def test_a_full_disk_costs_only_the_cache(fresh, monkeypatch):
     assert fresh()(VALUES) == 1
 
 
-def test_no_writable_folder_costs_only_the_cache(fresh, monkeypatch, tmp_path):
+def test_no_writable_folder_costs_only_the_cache(fresh, monkeypatch, tmp_path, caplog):
     def fail(**_):
         raise PermissionError
 
     monkeypatch.setattr("tempfile.TemporaryFile", fail)
     assert fresh()(VALUES) == 1
     assert not list(tmp_path.rglob("*.nbc"))
+    assert "NUMBA_CACHE_DIR" in caplog.text
