@@ -1,8 +1,9 @@
 """Batches: cases per hour, scaling, memory, resuming and recovery from kills.
 
-    python scripts/benchmark_batch.py [throughput scaling memory resuming kills]
+    python scripts/benchmark_batch.py [throughput scaling memory resuming kills] [--small]
 
-`throughput` needs antspyx, and every section psutil. fcmseg's times are of whole commands.
+`throughput` needs antspyx, here or in `--peer-python`. Every section needs psutil.
+fcmseg's times are of whole commands.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from statistics import mean
 
 import nibabel as nib
 import psutil
@@ -61,35 +63,41 @@ def seconds(scans, output, *options):
     return time.perf_counter() - began
 
 
-def throughput(folder):
-    """The peer gets the same cores both ways, as threads and as processes."""
-    cores, brains = usable_cores(), millimetre_brains()
-    count = 20 * cores
+def throughput(folder, options):
+    """The peer gets the same brains, and the same cores both ways: as threads and as processes."""
+    cores = usable_cores()
+    brains, count = (millimetre_brains() * cores)[:cores], options.sized(20) * cores
     ours = 3600 * count / seconds(cohort(folder / "scans", brains, count), folder / "out")
     print(f"fcmseg batch, {count} cases on {cores} cores: {ours:,.0f} cases per hour")
-    for jobs in sorted({1, cores}):
-        peer = partial(peer_rate, folder=folder, threads=cores // jobs)
+    for jobs in [cores] if options.small else sorted({1, cores}):
+        peer = partial(peer_seconds, options.peer_python, folder, cores // jobs)
         with ThreadPoolExecutor(jobs) as pool:
-            theirs = sum(pool.map(peer, (brains * jobs)[:jobs]))
-        print(f"N4 + Atropos, {jobs} at a time: {theirs:,.0f} an hour; ratio {ours / theirs:.1f}")
+            theirs = 3600 * jobs / mean(pool.map(peer, brains))
+        print(
+            f"N4 + Atropos, {jobs} at a time: {theirs:,.0f} an hour; "
+            f"ratio {ours / theirs:.1f} (target 20)"
+        )
 
 
-def peer_rate(brain, folder, threads):
-    """Cases per hour, without the time that importing the peer takes."""
-    command = [sys.executable, "-c", ANTS, brain, tempfile.mkdtemp(dir=folder)]
+def peer_seconds(python, folder, threads, brain):
+    """Without the time that importing the peer takes."""
+    command = [python, "-c", ANTS, brain, tempfile.mkdtemp(dir=folder)]
     limit = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(threads)}
-    return 3600 / float(subprocess.check_output(command, env=os.environ | limit).split()[-1])
+    return float(subprocess.check_output(command, env=os.environ | limit).split()[-1])
 
 
-def scaling(folder, count=40):
+def scaling(folder, options):
+    count = options.sized(60)
     scans = cohort(folder / "scans", millimetre_brains(), count)
     one = seconds(scans, folder / "one", "--jobs", "1", "--threads", "1")
     two = seconds(scans, folder / "two", "--jobs", "2", "--threads", "1")
-    print(f"{count} cases: one job {one:.1f} s, two jobs {two:.1f} s; ratio {one / two:.2f}")
+    print(
+        f"{count} cases: one job {one:.1f} s, two {two:.1f} s; ratio {one / two:.2f} (target 1.8)"
+    )
 
 
-def memory(folder):
-    for count in (10, 100):
+def memory(folder, options):
+    for count in (options.sized(10), options.sized(100)):
         scans = cohort(folder / f"scans{count}", millimetre_brains(), count)
         batch, peaks = start(scans, folder / f"out{count}"), {}
         while batch.poll() is None:
@@ -103,20 +111,23 @@ def memory(folder):
         print(f"{count} cases: the batch peaks at {own:.0f} MB, a worker at {worker:.0f} MB")
 
 
-def resuming(folder, count=1000):
+def resuming(folder, options):
     """On a 4 mm brain, to finish soon: resuming reads no image, so their size does not count."""
+    count = options.sized(1000)
     nib.save(nib.load(SAMPLE).slicer[::2, ::2, ::2], folder / "small.nii.gz")
     scans = cohort(folder / "scans", [folder / "small.nii.gz"], count)
     first = seconds(scans, folder / "out")
     again = min(seconds(scans, folder / "out") for _ in range(3))
     size = (folder / "out/report.html").stat().st_size / 1e6
     print(
-        f"{count} cases: {first:.0f} s, then {again:.2f} s to resume; the report is {size:.1f} MB"
+        f"{count} cases: {first:.0f} s, then {again:.2f} s to resume (target 5); "
+        f"the report is {size:.1f} MB"
     )
 
 
-def kills(folder, times=20, count=100):
+def kills(folder, options):
     """Of the batch, with or without its workers, at a random moment after work has begun."""
+    times, count = options.sized(20), options.sized(160)
     scans, out = cohort(folder / "scans", [SAMPLE], count), folder / "out"
     seconds(scans, folder / "calm")
     chance = random.Random(0)
@@ -152,12 +163,15 @@ SECTIONS = {one.__name__: one for one in (throughput, scaling, memory, resuming,
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
-    sections = parser.parse_args().sections
+    parser.add_argument("--small", action="store_true", help="a tenth of the cases, as a trial")
+    parser.add_argument("--peer-python", default=sys.executable, help="a Python with antspyx")
+    options = parser.parse_args()
+    options.sized = lambda count: count // 10 if options.small else count
     with tempfile.TemporaryDirectory() as folder:
         seconds(SAMPLE, Path(folder))  # compiles the kernels, if that is still to do
-    for name in sections:
+    for name in options.sections:
         with tempfile.TemporaryDirectory() as folder:
-            SECTIONS[name](Path(folder))
+            SECTIONS[name](Path(folder), options)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The search beside scikit-learn's KMeans, and `fcmseg cluster` beside pandas.
 
-python scripts/benchmark_tables.py [search] [command] [counts]
+python scripts/benchmark_tables.py [iris] [search] [command] [counts]
 """
 
 import subprocess
@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
+from sklearn.datasets import load_iris
 from timing import best_seconds
 
-from fcmseg import search
+from fcmseg import FuzzyCMeans, search, validity
 from fcmseg.io.tables.writer import write_csv
 
 ROWS = 1_000_000
@@ -24,6 +25,20 @@ ROUND_TRIP = "import pandas, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2
 # Features, samples in a blob, standard deviations between the nearest two, and unequal sizes.
 BLOBS = [(1, 100, 7, False), (2, 200, 5, False), (2, 25, 8, False), (6, 60, 6, True)]
 BLOBS += [(10, 300, 6, True), (30, 40, 10, False)]
+
+
+def iris_indices():
+    """Beside those in the vignette of R's ppclust."""
+    samples = load_iris().data
+    model = FuzzyCMeans(3, m=2, tol=1e-9, random_state=0).fit(samples)
+    found = validity(samples, model.membership_, model.cluster_centers_)
+    published = {
+        "partition_coefficient": 0.7833975,
+        "partition_entropy": 0.3954916,
+        "fuzzy_silhouette": 0.8091446,
+    }
+    for name, value in published.items():
+        print(f"iris, {name}: {getattr(found, name):.7f}; published {value}")
 
 
 def million_rows():
@@ -60,6 +75,7 @@ def time_command():
             rows[name] = [process_seconds(arguments) for arguments in (ours, theirs)]
     times = pd.DataFrame(rows, ["fcmseg cluster (s)", "pandas read and write (s)"]).T
     print(times.assign(ratio=times.iloc[:, 0] / times.iloc[:, 1]).round(2).to_string())
+    print("The target, for a million rows, is a ratio of 2 or less.")
 
 
 def process_seconds(arguments):
@@ -93,6 +109,11 @@ def score_counts():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"search": time_search, "command": time_command, "counts": score_counts}
+    parts = {
+        "iris": iris_indices,
+        "search": time_search,
+        "command": time_command,
+        "counts": score_counts,
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

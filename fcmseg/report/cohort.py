@@ -14,6 +14,7 @@ from fcmseg.report.cohort_measures import FEWEST_CASES, OUTLIER_Z, Entry, Measur
 from fcmseg.report.cohort_methods import methods
 
 _BINS = 24
+_LEAST_RANGE = 0.02  # of the median: a narrower histogram would magnify rounding errors
 _KINDS = ("total", "size", "share", "score")
 _STATES = ("failed", "outlier", "warning", "ok")  # in the order in which they need a look
 
@@ -68,13 +69,17 @@ def _row(entry: Entry, unusual: list[str]) -> Row:
 def _histogram(
     measure: Measure, values: dict[str, float], outliers: Mapping[str, Any]
 ) -> Histogram:
-    low, high = min(values.values()), max(values.values())
+    middle = median(values.values())
+    least = abs(middle) * _LEAST_RANGE / 2
+    low, high = min(*values.values(), middle - least), max(*values.values(), middle + least)
+    if measure.kind in ("share", "score"):
+        high = min(high, 1)
     counts = Counter(
         (_bin((value - low) / (high - low) if high > low else 0.5), case in outliers)
         for case, value in values.items()
     )
     bars = [(counts[index, False], counts[index, True]) for index in range(_BINS)]
-    return Histogram(measure, bars, low, median(values.values()), high)
+    return Histogram(measure, bars, low, middle, high)
 
 
 def _bin(fraction: float) -> int:

@@ -109,7 +109,8 @@ def plot_centers(
     for index, (center, color) in enumerate(zip(values, class_colors(len(values)), strict=True)):
         ax.plot(center[shown], rows, "o-", color=color, mec=INK, mew=0.5, label=str(index + 1))
     ax.set_yticks(rows, [names[feature] for feature in shown], parse_math=False)
-    ax.set(title="Centres", ylim=(len(rows) - 0.5, -0.5))
+    part = f": {len(shown)} of {len(names):,} features" * (len(shown) < len(names))
+    ax.set(title=f"Centres{part}", ylim=(len(rows) - 0.5, -0.5))
     return ax
 
 

@@ -72,7 +72,12 @@ def _draw_panels(page: SubFigure, partition: Partition) -> None:
     """In fixed places: an automatic layout would take as long as the drawing."""
     names, noise = partition.feature_names, len(partition.ambiguous) > len(partition.centers)
     fitted = partition.samples, partition.memberships, partition.centers
-    plots.plot_against_kmeans(*fitted, page.add_axes((0.055, 0.52, 0.6, 0.43)), feature_names=names)
+    pair = page.add_axes((0.055, 0.52, 0.6, 0.43))
+    plots.plot_against_kmeans(*fitted, pair, feature_names=names)
+    if partition.unit and len(names) <= 2:  # the axes bear the columns' names, but not their units
+        left, right = pair.child_axes
+        for axis in (left.xaxis, right.xaxis, left.yaxis)[: 1 + len(names)]:
+            axis.set_label_text(f"{axis.get_label_text()}, standardised")
     centers = page.add_axes((0.79, 0.52, 0.195, 0.43))
     plots.plot_centers(partition.centers, centers, feature_names=names).set_xlabel(partition.unit)
     count = 3 if partition.selection is None else 4
@@ -82,6 +87,6 @@ def _draw_panels(page: SubFigure, partition: Partition) -> None:
     plots.plot_memberships(partition.memberships, heat, noise=noise).set_xticks([])
     plots.plot_radar(partition.ambiguous, radar, noise=noise)
     radar.set(title=f"The most ambiguous: row {partition.ambiguous_row}", anchor="W")
-    plots.plot_objective(partition.history, objective)
+    plots.plot_objective(partition.history, objective).set_ylabel("")
     if partition.selection is not None:
         plots.plot_selection(partition.selection, search[0])

@@ -103,3 +103,8 @@ def test_the_viewer_steps_through_the_filtered_cases(page):
     page.call("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
     assert page.evaluate("document.querySelector('dialog[open] b').textContent") == "case990"
     assert page.evaluate("viewer.querySelector('img').src").endswith("/case990_qc.png")
+
+
+def test_rounding_errors_are_not_drawn_as_a_spread():
+    page = render_report([entry(f"case{n}", 1500.5 + n * 1e-6) for n in range(8)], {})
+    assert "<span>1,485.5</span><span>1,515.5</span>" in page

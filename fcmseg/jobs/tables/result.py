@@ -18,6 +18,7 @@ from fcmseg.core.profiles import Profiles, profile
 from fcmseg.core.recommendation import Selection
 from fcmseg.core.selection import indices_of
 from fcmseg.core.solver import Fit
+from fcmseg.core.threads import spans, thread_map
 from fcmseg.core.typicality import spreads, typicalities
 from fcmseg.core.validity import Validity, sample_rows, silhouette
 from fcmseg.io.atomic import PathLike
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 20_000  # for the indices, the comparison with k-means and the picture
 _SILHOUETTE_ROWS = 3000  # costs its square; good to about 0.005
+_BLOCK_ROWS = 16_384  # whose typicalities stay in the cache
 _LISTED_ROWS = 10
 
 
@@ -91,13 +93,18 @@ class Clustering:
     def profiles(self) -> Profiles:
         """Core, leaning, torn, marginal and moved rows. A row without a cluster is none of them."""
         model, now = self.fit.model, self._memberships
-        # At m = 2 whatever the fit's, so that marginal always means three radii from every centre.
-        typical = typicalities(
-            replace(model, m=2.0), self.samples, spreads(model, self.samples[self.some])
-        )
-        typical[:, self._labels == len(model.centers)] = 0
+        spread = spreads(model, self.samples[self.some])
+
+        def most_typical(rows: slice) -> np.ndarray:
+            # At m = 2 whatever the fit's: marginal always means three radii from every centre.
+            return typicalities(replace(model, m=2.0), self.samples[rows], spread).max(axis=0)
+
+        typical = np.concatenate(thread_map(most_typical, spans(len(self.samples), _BLOCK_ROWS)))
+        typical[self._labels == len(model.centers)] = 0
         before = None if self.before is None else self.before[:, self.features.complete]
-        found = profile(now.T, typicalities=typical.T, before=None if before is None else before.T)
+        found = profile(
+            now.T, typicalities=typical[:, None], before=None if before is None else before.T
+        )
         parts = {name: part for name, part in vars(found).items() if part is not None}
         gaps = {name: False if part.dtype == bool else np.nan for name, part in parts.items()}
         return replace(found, **{name: self._by_row(parts[name], gaps[name]) for name in parts})
