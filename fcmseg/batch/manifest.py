@@ -2,13 +2,14 @@
 
 import glob
 import logging
+import os
 import re
 from pathlib import Path
 
 from fcmseg.batch.cases import Case, absolute
 from fcmseg.errors import InputError
 from fcmseg.io.formats import is_image_name, shared_stem, stem_of
-from fcmseg.io.tables.reader import read_table
+from fcmseg.io.tables.reader import read_table, read_text
 
 log = logging.getLogger("fcmseg")
 
@@ -21,13 +22,13 @@ _TITLES = {
     "reference": r"references?|ref|labels|(ground)?truth",
     "volume": r"volume",
 }
+_REFERENCE_IF_FILES = r"label(map)?|seg(mentation)?s?|gt|annotations?"  # else a diagnosis, say
 
 
 def read_manifest(path: Path, encoding: str) -> list[Case]:
     """Paths start from the manifest's own folder."""
-    table = read_table(path, encoding=encoding)
-    rows = table.records()
-    columns = _columns(list(table.columns), rows[0][1], path.name)
+    rows = _bare_list(path, encoding) or read_table(path, encoding=encoding).records()
+    columns = _columns(rows[0][1], path.name)
     cases: list[Case] = []
     first_rows: dict[str, int] = {}
     for number, row in rows:
@@ -41,18 +42,38 @@ def read_manifest(path: Path, encoding: str) -> list[Case]:
     return cases
 
 
+def _bare_list(path: Path, encoding: str) -> list[tuple[int, dict[str, str]]]:
+    """The rows of a file of images alone, whose separators part channels and not columns."""
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt") or not path.is_file():
+        return []
+    lines = enumerate(map(str.strip, read_text(path, encoding).splitlines()), 1)
+    rows = [(number, line) for number, line in lines if line]
+    first = rows[0][1] if rows else ""
+    if not re.search(r"[,;|\t]", first) and re.fullmatch(_TITLES["image"], _word(first)):
+        return [(number, {first: line}) for number, line in rows[1:]]
+    named = _paths(first, path.parent)
+    if named and all(map(os.path.exists, named)):  # no header, as `ls` writes it
+        return [(number, {"images": line}) for number, line in rows]
+    return []
+
+
 def _word(title: str) -> str:
     return re.sub(r"(?<=.)(paths?|files?|filenames?)$", "", re.sub(r"[\W_]", "", title.lower()))
 
 
-def _columns(titles: list[str], first: dict[str, str], name: str) -> dict[str, list[str]]:
-    """The titles that play each role."""
+def _columns(first: dict[str, str], name: str) -> dict[str, list[str]]:
+    """The titles that play each role, from the first row."""
+    titles = list(first)
     columns: dict[str, list[str]] = {role: [] for role in _TITLES}
+    likely = []
     for title in titles:
         roles = [role for role, words in _TITLES.items() if re.fullmatch(words, _word(title))]
-        if roles and _word(title):
-            # "scan" may head ids or files: its first cell tells which.
-            columns[roles[-1] if is_image_name(Path(first[title])) else roles[0]].append(title)
+        holds_files = is_image_name(Path(first[title]))
+        if roles and _word(title):  # "scan" may head ids or files: its first cell tells which
+            columns[roles[-1] if holds_files or len(titles) == 1 else roles[0]].append(title)
+        elif holds_files and re.fullmatch(_REFERENCE_IF_FILES, _word(title)):
+            likely.append(title)
+    columns["reference"] = columns["reference"] or likely
     if not columns["image"]:
         raise InputError(
             f"{name} has no column called images (it has {', '.join(titles[:8])}); "
@@ -103,7 +124,7 @@ def _paths(cell: str, folder: Path) -> list[Path]:
     for separator in (None, r"[;|\n]", r"[;|\n,]", r"[;|,\s]"):
         parts = re.split(separator, cell) if separator else [cell]
         paths = [_path(part, folder) for part in parts if part.strip()]
-        if all(path.exists() for path in paths):
+        if all(map(os.path.exists, paths)):
             return paths
     if matches := glob.glob(cell, root_dir=folder):  # noqa: PTH207
         return [_path(match, folder) for match in sorted(matches)]

@@ -152,23 +152,19 @@ def _print_plan(outcome: "Batch") -> None:
     for case, state in outcome.plan:
         files = [*map(str, case.images), *(f"{role} {path}" for role, path in case.files.items())]
         action = "fail" if case.problem else "skip" if state == "finished" else "run"
-        _print(f"{case.id:{width}}  {action:4}  {state:16}  {case.problem or ', '.join(files)}")
+        print(f"{case.id:{width}}  {action:4}  {state:16}  {case.problem or ', '.join(files)}")
     counts = Counter(state for _, state in outcome.plan)
     found = ", ".join(f"{count} {state}" for state, count in counts.items())
-    _print(f"{len(outcome.plan)} case(s) for {outcome.output}: {found}. Nothing was written.")
+    print(f"{len(outcome.plan)} case(s) for {outcome.output}: {found}. Nothing was written.")
 
 
 def _print_outcome(outcome: "Batch") -> None:
     for case, error in outcome.failed.items():
-        _print(f"failed  {case}: {error}")
+        print(f"failed  {case}: {error}")
     done, failed = len(outcome.done), len(outcome.failed)
     skipped = len(outcome.plan) - done - failed
     unusual = sum(bool(row["outlier"]) for row in outcome.rows)
-    _print(
+    print(
         f"{done} segmented, {skipped} skipped as finished, {failed} failed; {unusual} outlier(s)."
     )
-    _print(f"Table:   {outcome.summary}\nReport:  {outcome.report}")
-
-
-def _print(text: str) -> None:
-    print(text.encode(errors="backslashreplace").decode())  # a file's name may not be Unicode
+    print(f"Table:   {outcome.summary}\nReport:  {outcome.report}")

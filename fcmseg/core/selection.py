@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import Any, Literal
@@ -100,6 +101,9 @@ def indices_of(model: Model, rows: NDArray[Any], sample_size: int = _SILHOUETTE_
 
 
 def _sample(samples: NDArray[Any], size: int, random_state: int | None) -> NDArray[np.float64]:
+    if samples.dtype == object:  # as from pandas's nullable columns
+        with suppress(TypeError, ValueError):
+            samples = samples.astype(np.float64)
     if samples.ndim != 2 or not samples.size or samples.dtype.kind not in "biuf":
         raise InputError(
             f"The samples have the shape {samples.shape} and the type {samples.dtype}; pass "

@@ -186,3 +186,18 @@ def test_a_manifest_s_cell_may_be_a_glob_of_bands(plan, tmp_path):
     touch(tmp_path, "d/may/B2.tif", "d/may/B1.tif", "d/may/QA.tif")
     (tmp_path / "d/scenes.csv").write_text("id,images\nmay,may/B*.tif\n")
     assert [path.name for path in plan("d/scenes.csv")["may"].images] == ["B1.tif", "B2.tif"]
+
+
+@pytest.mark.parametrize("header", ["", "images\n"])
+@pytest.mark.parametrize("lines", [["a.nii"], ["a.nii", "b.nii"], ["a.nii;c.nii", "b.nii;c.nii"]])
+def test_a_bare_list_of_paths_is_a_manifest(plan, tmp_path, header, lines):
+    touch(tmp_path, "a.nii", "b.nii", "c.nii")
+    (tmp_path / "list.txt").write_text(header + "\n".join(lines))
+    assert [";".join(p.name for p in case.images) for case in plan("list.txt").values()] == lines
+
+
+@pytest.mark.parametrize(("cell", "roles"), [("truth.nii", ["reference"]), ("control", [])])
+def test_a_column_called_label_is_the_reference_if_it_names_files(plan, tmp_path, cell, roles):
+    touch(tmp_path, "a.nii", "truth.nii")
+    (tmp_path / "cases.csv").write_text(f"image,label\na.nii,{cell}\n")
+    assert list(plan("cases.csv")["a"].files) == roles

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits
@@ -91,3 +92,8 @@ def test_refusals():
         search(blobs(2), "many")
     with pytest.raises(OptionError, match="m must be"):
         search(blobs(2), 2, [0.5, 2])
+
+
+def test_nullable_columns_are_numbers():
+    frame = pd.DataFrame({"a": [0.5, 0.6, 0.7, 9.5, 9.6, 9.7], "b": [1, 2, 1, 8, 9, 9]})
+    assert search(frame.convert_dtypes()).n_clusters == 2

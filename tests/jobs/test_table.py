@@ -193,3 +193,7 @@ def test_record_numbers_are_not_measurements(frame):
     numbers = np.random.default_rng(0).choice(10**7, 40, replace=False)
     result = cluster(frame.assign(MRN=numbers, pid=numbers, NHS_no=numbers, paid=numbers), 2)
     assert result.columns == ["height", "weight", "income", "paid"]
+
+
+def test_every_column_of_a_bare_array_is_clustered(frame):
+    assert cluster(np.column_stack([np.arange(40), frame.height]), 2).centers.shape == (2, 2)

@@ -80,12 +80,12 @@ def read_table(
         return _read_workbook(path, sheet, header_row)
     if sheet is not None:
         raise OptionError(f"{path.name} is not a workbook, so it has no sheets; omit --sheet.")
-    return _read_delimited(path.name, _as_utf8(path, encoding), header_row)
+    return _read_delimited(path.name, read_text(path, encoding).encode(), header_row)
 
 
-def _as_utf8(path: Path, encoding: str) -> bytes:
+def read_text(path: Path, encoding: str) -> str:
     try:
-        return path.read_text(encoding).removeprefix("\ufeff").encode()
+        return path.read_text(encoding).removeprefix("\ufeff")
     except LookupError as error:
         raise OptionError(f"{encoding!r} is not a text encoding; try cp1252 or utf-16.") from error
     except UnicodeError as error:

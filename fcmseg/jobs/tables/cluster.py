@@ -86,7 +86,10 @@ def cluster(
     mark = _DECIMAL_MARKS[decimal]
     if columns is None and key is not None:
         exclude = [*([exclude] if isinstance(exclude, str) else exclude), key]
-    features = find_features(_open(table, reading), columns=columns, exclude=exclude, decimal=mark)
+    opened = _open(table, reading)
+    if columns is None and isinstance(table, np.ndarray) and table.dtype.kind in "iuf":
+        columns = list(opened.columns)  # a bare array has no identifiers to guess at
+    features = find_features(opened, columns=columns, exclude=exclude, decimal=mark)
     doubts = _report(features)
     earlier = None
     if previous is not None:
