@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,8 +45,9 @@ class Case:
     @property
     def stem(self) -> str:
         """What the names of its files start with."""
-        safe = re.sub(r'^\.|[/\\:*?"<>|\x00-\x1f]', "_", self.id)
-        return safe.encode(errors="replace")[-_STEM_BYTES:].decode(errors="ignore")
+        encoding = sys.getfilesystemencoding()  # on some clusters, ASCII
+        fitting = self.id.encode(encoding, "replace")[-_STEM_BYTES:].decode(encoding, "ignore")
+        return re.sub(r'^\.|[/\\:*?"<>|\x00-\x1f]', "_", fitting)
 
     @property
     def identity(self) -> str:

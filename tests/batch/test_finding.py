@@ -201,3 +201,10 @@ def test_a_column_called_label_is_the_reference_if_it_names_files(plan, tmp_path
     touch(tmp_path, "a.nii", "truth.nii")
     (tmp_path / "cases.csv").write_text(f"image,label\na.nii,{cell}\n")
     assert list(plan("cases.csv")["a"].files) == roles
+
+
+def test_an_id_that_the_locale_cannot_spell_still_names_files(plan, tmp_path, monkeypatch):
+    touch(tmp_path, "a.nii")
+    (tmp_path / "cases.csv").write_text("id,images\nMüller,a.nii\n", encoding="utf-8")
+    monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
+    assert plan("cases.csv")["Müller"].stem == "M_ller"
