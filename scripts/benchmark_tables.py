@@ -5,7 +5,6 @@ python scripts/benchmark_tables.py [iris] [search] [command] [counts]
 
 import subprocess
 import sys
-import warnings
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,9 +14,9 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
-from timing import best_seconds
+from timing import best_command, best_seconds, run_sections
 
-from fcmseg import FuzzyCMeans, search, validity
+import fcmseg
 from fcmseg.io.tables.writer import write_csv
 
 ROWS = 1_000_000
@@ -27,11 +26,11 @@ BLOBS = [(1, 100, 7, False), (2, 200, 5, False), (2, 25, 8, False), (6, 60, 6, T
 BLOBS += [(10, 300, 6, True), (30, 40, 10, False)]
 
 
-def iris_indices():
+def iris():
     """Beside those in the vignette of R's ppclust."""
     samples = load_iris().data
-    model = FuzzyCMeans(3, m=2, tol=1e-9, random_state=0).fit(samples)
-    found = validity(samples, model.membership_, model.cluster_centers_)
+    model = fcmseg.FuzzyCMeans(3, m=2, tol=1e-9, random_state=0).fit(samples)
+    found = fcmseg.validity(samples, model.membership_, model.cluster_centers_)
     published = {
         "partition_coefficient": 0.7833975,
         "partition_entropy": 0.3954916,
@@ -46,17 +45,17 @@ def million_rows():
     return rng.normal(scale=4, size=(5, 6))[rng.integers(5, size=ROWS)] + rng.normal(size=(ROWS, 6))
 
 
-def time_search():
+def search():
     samples = million_rows()
-    ours = best_seconds(partial(search, samples, range(2, 11)), 3)
-    whole = best_seconds(partial(search, samples, range(2, 11), sample_size=ROWS), 1)
+    ours = best_seconds(partial(fcmseg.search, samples, range(2, 11)), 3)
+    whole = best_seconds(partial(fcmseg.search, samples, range(2, 11), sample_size=ROWS), 1)
     print(f"Search over 2 to 10 clusters on 1M x 6: {ours:.2f} s; with no sampling {whole:.1f} s")
     for k in (5, 8):
         kmeans = best_seconds(partial(KMeans(k, n_init=10, random_state=0).fit, samples), 1)
         print(f"Two KMeans fits of {k} clusters with 10 starts: {2 * kmeans:.1f} s")
 
 
-def time_command():
+def command():
     samples = million_rows()
     ids = {"id": [f"C{row:07}" for row in range(ROWS)]}
     tables = {
@@ -67,20 +66,15 @@ def time_command():
     }
     with TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        ours = ["-m", "fcmseg", "cluster", path, "-o", folder, "-c", "5", "--overwrite"]
-        theirs = ["-c", ROUND_TRIP, path, Path(folder, "copy.csv")]
-        rows = {}
+        ours = ["cluster", path, "-o", folder, "-c", "5", "--overwrite", "-q"]
+        theirs = [sys.executable, "-c", ROUND_TRIP, path, Path(folder, "copy.csv")]
+        round_trip, rows = partial(subprocess.check_call, theirs), {}
         for name, (text, values) in tables.items():
             write_csv(path, text | {f"x{n}": column for n, column in enumerate(values.T)})
-            rows[name] = [process_seconds(arguments) for arguments in (ours, theirs)]
+            rows[name] = best_command(*ours, repeats=2)[0], best_seconds(round_trip, 2)
     times = pd.DataFrame(rows, ["fcmseg cluster (s)", "pandas read and write (s)"]).T
     print(times.assign(ratio=times.iloc[:, 0] / times.iloc[:, 1]).round(2).to_string())
     print("The target, for a million rows, is a ratio of 2 or less.")
-
-
-def process_seconds(arguments):
-    run = partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
-    return best_seconds(run, 2)
 
 
 def blobs(count, features, size, apart, unequal, rng):
@@ -90,11 +84,11 @@ def blobs(count, features, size, apart, unequal, rng):
     return samples + rng.normal(size=samples.shape)
 
 
-def score_counts():
+def counts():
     rng, rows = np.random.default_rng(2), []
     for shape in BLOBS:
         for count in range(2, 13):
-            found = search(blobs(count, *shape, rng))
+            found = fcmseg.search(blobs(count, *shape, rng))
             table = found.table.set_index("n_clusters")
             chosen = {"recommended": found.n_clusters, "xie_beni": table.xie_beni.idxmin()}
             chosen |= (
@@ -108,12 +102,4 @@ def score_counts():
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    parts = {
-        "iris": iris_indices,
-        "search": time_search,
-        "command": time_command,
-        "counts": score_counts,
-    }
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_sections(iris, search, command, counts)
