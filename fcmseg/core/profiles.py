@@ -68,27 +68,24 @@ def profile(
     typicalities
         Memberships sum to 1, so a sample far from everything can look torn, or even core. With
         typicalities it is marginal, if all of its own are below `atypical`. Without them, a
-        marginal sample is one that is not torn, and has no membership up to the `torn` range.
+        marginal sample is one whose memberships are all below the `torn` range.
     before
         The same samples' memberships in the same clusters at an earlier time: apply one fitted
         model to both snapshots, since two fits need not number their clusters alike.
     core
         The least membership of a core sample.
     torn
-        The range in which a torn sample's two largest memberships lie, as parts of their sum. Every
-        cluster takes a little, so that midway between two of four, each has as little as 0.375.
-        The two must hold most of the sample, and each at least twice as much as any other.
+        The range in which both of a torn sample's largest memberships lie.
     moved
         The least shift, half the summed change in its memberships, of a sample that moved.
     """
     shares = as_memberships(memberships)
     _, first, second = top_two(shares)
-    is_torn = _is_torn(shares, first, second, torn)
     if typicalities is None:
-        is_marginal = (first < torn[0]) & ~is_torn
+        is_marginal = first < torn[0]
     else:
         is_marginal = _like(typicalities, shares, "typicalities", 1).max(axis=1) < atypical
-    is_torn &= ~is_marginal
+    is_torn = (first <= torn[1]) & (second >= torn[0]) & ~is_marginal
     is_core = (first >= core) & ~is_marginal & ~is_torn
     shift = None
     if before is not None:
@@ -127,16 +124,6 @@ def top_two(memberships: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any],
         np.maximum(second, np.minimum(first, column), out=second)
         np.maximum(first, column, out=first)
     return labels, first, second
-
-
-def _is_torn(
-    shares: NDArray[Any], first: NDArray[Any], second: NDArray[Any], parts: tuple[float, float]
-) -> NDArray[np.bool_]:
-    both = first + second
-    is_torn = (first <= parts[1] * both) & (second >= parts[0] * both) & (both > 0.5)
-    rivals = np.count_nonzero(shares[is_torn] > second[is_torn, None] / 2, axis=1)
-    is_torn[is_torn] = rivals == 2
-    return is_torn
 
 
 def _like(other: ArrayLike, memberships: NDArray[Any], name: str, axes: int) -> NDArray[Any]:

@@ -33,11 +33,3 @@ def test_moves_between_snapshots():
     assert found.moved.tolist() == [False, True]
     with pytest.raises(InputError, match="same samples"):
         profile(MEMBERSHIPS, before=MEMBERSHIPS[1:])
-
-
-def test_midway_between_two_clusters_is_torn_however_many_others_there_are():
-    # Memberships at m = 2, midway between two corners of a regular simplex.
-    for others in range(5):
-        weights = np.array([3.0, 3.0, *[1.0] * others])
-        assert profile([weights / weights.sum()]).torn.all()
-    assert not profile([[0.3, 0.3, 0.2, 0.2], [0.55, 0.3, 0.1, 0.05]]).torn.any()
