@@ -2,13 +2,11 @@
 
     FCMSEG_DATA=... python scripts/benchmark_segment.py [SECTION...] [--scratch DIR]
 
-`plain` needs scikit-fuzzy. `tile` and `ct` make their own inputs, and need 5 GB of scratch space.
+`plain` needs scikit-fuzzy. `tile` and `ct` make their own inputs, and need 6 GB of scratch space.
 """
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -22,7 +20,7 @@ import rasterio
 from rasterio.windows import Window
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
-from timing import best_seconds, evaluation_data
+from timing import best_command, best_seconds, evaluation_data
 
 import fcmseg
 from fcmseg.core.threads import thread_count
@@ -151,16 +149,40 @@ def plain(_):
         print(f"{name:24} {theirs:10.2f} s {mine:8.3f} s {theirs / mine:9.0f}x {same:12.4%}")
 
 
-def command(*arguments):
-    """The wall time in seconds and the peak memory in MB of one `fcmseg segment`."""
-    line = [sys.executable, "-m", "fcmseg", "segment", *map(str, arguments), "--overwrite", "-q"]
-    # A child's peak starts at its parent's size, so a small process starts it.
-    watcher = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"  # noqa: E501
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", watcher, *line], capture_output=True, text=True)
-    if done.stderr:
-        print(done.stderr, file=sys.stderr)
-    return time.perf_counter() - start, int(done.stdout.split()[-1]) / 1024
+def small(_):
+    """Images in memory, from pixels to labels. Only fcmseg's default looks at neighbours."""
+    from sklearn.cluster import KMeans
+    from sklearn.mixture import GaussianMixture
+
+    rng = np.random.default_rng(0)
+    clean = simulation.reflectance(rng, *simulation.landscape(rng, (256, 256)))
+    picture = (simulation.as_sensed(rng, clean)[:3] // 16).astype(np.uint8)
+    brain = fcmseg.load(evaluation_data() / "mri/simulated/brainweb_1mm_n3_b20/t1.nii.gz")
+    cases = [
+        ("256 x 256, grey", as_image(picture[2]), 3),
+        ("256 x 256, colour", as_image(picture, channel_axis=0), 4),
+        ("1 mm brain", brain, 3),
+        *((name, image, len(np.unique(truth[truth > 0]))) for name, image, truth in scenes()),
+    ]
+    rows = {}
+    for name, image, k in cases:
+        inside = image.data > 0 if image is brain else image.valid
+        values = image.data[inside].reshape(-1, image.n_channels).astype(np.float64)
+
+        def peer(kind, k=k, values=values):
+            kind(k, random_state=0).fit_predict((values - values.mean(axis=0)) / values.std(axis=0))
+
+        def ours(image=image, k=k, **options):
+            return fcmseg.segment(image, k, **options).labels
+
+        calls = [(partial(peer, KMeans), 3), (partial(peer, GaussianMixture), 1)]
+        calls += [(partial(ours, plain=True), 3), (ours, 3)]
+        rows[name] = [best_seconds(*call) for call in calls]
+    show("seconds", ["KMeans", "mixture", "--plain", "fcmseg"], rows)
+
+
+def command(*arguments, repeats):
+    return best_command("segment", *arguments, "--overwrite", "-q", repeats=repeats)
 
 
 def make_tile(path, side):
@@ -204,7 +226,7 @@ def tile(scratch):
         source = scratch / f"tile{side}.tif"
         if not source.exists():
             make_tile(source, side)
-        seconds, memory = min(command(source, "-c", 6, "-o", scratch) for _ in range(2))
+        seconds, memory = command(source, "-c", 6, "-o", scratch, repeats=2)
         outputs = [scratch / f"tile{side}_{end}.tif" for end in ("labels", "prob")]
         floor = min(rasterio_alone(source, outputs, scratch) for _ in range(2))
         name = f"{side:,} x {side:,}"
@@ -231,12 +253,12 @@ def ct(scratch):
         make_ct(source)
     print("\nCT, 512 x 512 x 1,000, 5 classes")
     for name, options in (("default", []), ("--no-smoothing", ["--no-smoothing"])):
-        seconds, memory = command(source, "-c", 5, "-o", scratch, *options)
+        seconds, memory = command(source, "-c", 5, "-o", scratch, *options, repeats=1)
         print(f"{name:24} {seconds:8.1f} s {memory:7.0f} MB")
 
 
 def main():
-    sections = {f.__name__: f for f in (unguided, mixed, trained, plain, tile, ct)}
+    sections = {f.__name__: f for f in (unguided, mixed, trained, plain, small, tile, ct)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--scratch", type=Path, help="keeps the large inputs between runs")

@@ -16,7 +16,7 @@ Bands = str | Sequence[int | str]
 _TRUE_COLOUR_NAMES = (("red", "green", "blue"), ("b4", "b3", "b2"), ("sr_b4", "sr_b3", "sr_b2"))
 _TRUE_COLOUR_NM = (660, 560, 480)
 _NEAR_NM = 40
-_PROBES = 5  # pixels along each axis that are looked at before a whole band is
+_PROBES = 3  # pixels along each axis that are looked at before a whole band is
 _STRIP = 256  # rows
 
 

@@ -31,7 +31,7 @@ def draw(result: Segmentation, overview: Overview | None) -> bytes:
     from fcmseg.report.volume import draw_volume
 
     return draw_volume(
-        image.data if image.n_channels == 1 else image.data[..., 0],
+        image.data if image.n_channels == 1 else image.data[..., result.backdrop],
         result.labels,
         lambda window: result.maps(window).probabilities,
         image.affine if image.grid.kind == "volume" else np.diag([*image.grid.spacing, 1]),

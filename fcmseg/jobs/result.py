@@ -70,6 +70,7 @@ class Segmentation:
     soft_sizes: bool = False  # sizes are sums of the maps, not counts of the labels
     shown: Mapping[int, str] | None = None  # channels of `Maps.values` for a scene's composite
     focus: int | None = None  # the label that the picture's planes pass through
+    backdrop: int = 0  # the channel that a volume's picture shows
 
     _totals: np.ndarray | None = field(default=None, init=False)
     _overview: Overview | None = field(default=None, init=False)

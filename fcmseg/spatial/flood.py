@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.spatial.windows import Window, key_of, overlap, shape_of, within
+from fcmseg.spatial.windows import Window, key_of, overlap, shape_of, stream_map, within
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +31,25 @@ def flood_from_border(
     """The passable voxels that are joined to the border. Only cells that it reaches are read."""
     by_key = {key_of(cell): cell for cell in cells}
     beside = _adjoining(cells)
+    passable: dict[tuple, np.ndarray] = {}  # packed, as is `reached`
     reached: dict[tuple, np.ndarray] = {}
     # For each waiting cell, the faces through which the flood enters, by (axis, end).
-    inflow = {
-        key: dict.fromkeys(_outer_faces(cell, shape), np.True_) for key, cell in by_key.items()
+    waiting: dict[tuple, dict] = {
+        key: dict.fromkeys(faces, np.True_)
+        for key, cell in by_key.items()
+        if (faces := list(_outer_faces(cell, shape)))
     }
-    waiting: dict[tuple, dict] = {key: faces for key, faces in inflow.items() if faces}
     while waiting:
         key = next(iter(waiting))
+        if key not in passable:  # read every cell that waits, on all threads
+            unread = [other for other in waiting if other not in passable]
+            found = stream_map(lambda other: np.packbits(passable_in(by_key[other]).T), unread)
+            passable.update(zip(unread, found, strict=True))
         cell, faces = by_key[key], waiting.pop(key)
         before = _unpacked(reached[key], cell) if key in reached else np.zeros(shape_of(cell), bool)
         if not any((seeds & ~_face(before, *face)).any() for face, seeds in faces.items()):
             continue
-        new = _spread(passable_in(cell), faces)
+        new = _spread(_unpacked(passable[key], cell), faces)
         if not new.any():
             continue
         reached[key] = np.packbits((before | new).T)
@@ -75,12 +81,11 @@ def _spread(passable: np.ndarray, faces: dict) -> np.ndarray:
         return passable
     from scipy.ndimage import label
 
-    turn = np.transpose if passable.flags.f_contiguous else np.asarray  # to run along memory
-    pieces, count = label(turn(passable))
+    pieces, count = label(passable.T)  # to run along memory
     chosen = np.zeros(count + 1, bool)
     for face, seeds in entered.items():
-        chosen[_face(turn(pieces), *face)[seeds]] = True
-    return turn(chosen[pieces])
+        chosen[_face(pieces.T, *face)[seeds]] = True
+    return chosen[pieces].T
 
 
 def _outer_faces(cell: Window, shape: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -17,7 +17,7 @@ from fcmseg.spatial.noise import estimate_noise
 from fcmseg.spatial.windows import Window, shape_of, stream_map, tiles
 
 _PIXELS = 2**17  # a class of 1 in 1,000 still has over a hundred of them
-_MOST_VALUES = 2**23  # pixels times channels, which bounds a hyperspectral sample
+_MOST_VALUES = 5 * 2**20  # pixels times channels, which bounds a hyperspectral sample
 _PIXELS_PER_BLOCK = 7  # noise needs fewer samples than clusters do
 _DENSE = 1 / 16  # from this rate on, listing the valid pixels is cheaper than trying places
 # Cells read along each axis of a large scene, and along a large volume. More follow small
