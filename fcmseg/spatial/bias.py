@@ -26,11 +26,14 @@ from fcmseg.spatial.sampling import Sample, draw_sample
 # The ridge on a degree's terms is _CAUTION * disagreement / (usual size^2 + present size^2), so a
 # field that has shown itself to be strong is hardly held back. Sizes are root mean squares of log
 # gain. More caution takes less anatomy for a field, and leaves more of a true one.
-_CAUTION = 0.2
-_USUAL_SIZES = np.array([0.05, 0.015, 0.005])  # of degrees 1, 2 and 3
+_CAUTION = 0.3
+_USUAL_SIZES = np.array([0.03, 0.015, 0.01])  # of degrees 1, 2 and 3
+# The classes also disagree while a strong field still muddles them, so the ridge comes in slowly.
+_BOLD_ROUNDS = 8
 _CELLS = 8  # along each axis: within one, classes count as near; about 2 cm in a head
 _UNCONFIRMED = 0.03  # the weight of a class alone in its cell: enough to outvote its own outliers
 _MIN_BENEFIT = 0.02  # a field must take this share off the variance within the classes
+_MAX_BLUR = 0.02  # and may take this share off the memberships; a true one takes next to none
 _MIN_VOXELS = 1000  # with fewer, 19 coefficients would follow the noise
 
 # An edge voxel's weight in the clustering, against about 1 for a pure one. With less, a class made
@@ -90,13 +93,14 @@ def cluster_with_field(
     regression, crispness = _Regression(sample), clusters.weights.sum()
     rounds, change = 0, np.inf
     while change > _SETTLED and rounds < _MAX_ROUNDS:
-        rounds, change = rounds + 1, regression.step(clusters)
+        rounds += 1
+        change = regression.step(clusters, _CAUTION * min(1, rounds / _BOLD_ROUNDS) ** 2)
         clusters.refit(signal * np.exp(-regression.log_gain()))
 
     before = clusters.covariance_of(signal).diagonal()
     useless = clusters.covariance.diagonal() >= (1 - _MIN_BENEFIT) * before
     # A field that has taken one class for a shaded other also lowers the variance, but blurs them.
-    if useless.all() or clusters.weights.sum() < crispness:
+    if useless.all() or clusters.weights.sum() < (1 - _MAX_BLUR) * crispness:
         return plain
     if useless.any():
         regression.weights[useless] = 0
@@ -153,19 +157,21 @@ class _Regression:
         nuisance = [np.ones(design.shape[1]), sample.roughness]
         self.rows = np.vstack([self.transform @ design, *nuisance]).astype(np.float32)
         cells = sample.indices * _CELLS // np.array(self.shape)[:, None]
-        self.cells = np.ravel_multi_index(tuple(cells), (_CELLS,) * len(cells))
+        numbers = np.ravel_multi_index(tuple(cells), (_CELLS,) * len(cells))
+        self.cells = np.unique(numbers, return_inverse=True)[1]
 
     def log_gain(self) -> np.ndarray:
         return self.weights.astype(np.float32) @ self.rows[:-2]
 
-    def step(self, clusters: _Clusters) -> float:
+    def step(self, clusters: _Clusters, caution: float) -> float:
         """Improve each channel's weights. Returns the largest change of a channel's log gain."""
         channels = zip(self.weights, clusters.values, clusters.model.centers.T, strict=True)
         changes = [0.0]
         for weights, values, centers in channels:
             if (lit := centers > 0).any():
                 errors = (values / centers[lit, None] - 1).astype(np.float32)
-                change = self._change(weights, errors, self._heard(clusters.weights[lit], errors))
+                heard = self._heard(clusters.weights[lit], errors)
+                change = self._change(weights, errors, heard, caution)
                 weights += change
                 changes.append(float(np.linalg.norm(change)))
         return max(changes)
@@ -175,12 +181,18 @@ class _Regression:
         variances = np.einsum("kn,kn->k", weights, np.square(errors)) / weights.sum(axis=1)
         # Dark or uneven classes say little, but the most even one may not drown the others.
         weights = weights / (variances + variances.min() + _TINY)[:, None]
-        masses = np.array([np.bincount(self.cells, one) for one in weights])
-        others = 1 - masses / np.maximum(masses.sum(axis=0), np.finfo(float).tiny)
-        weights *= (others + _UNCONFIRMED).take(self.cells, axis=1)
+        masses, totals = self._by_cell(weights), self._by_cell(weights * errors)
+        others = 1 - masses / masses.sum(axis=0)
+        trust = (others + _UNCONFIRMED) * _agreement(masses, totals)
+        weights *= trust.take(self.cells, axis=1)
         return (weights / weights.sum()).astype(np.float32)
 
-    def _change(self, weights: np.ndarray, errors: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    def _by_cell(self, rows: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(self.cells, row) for row in rows])
+
+    def _change(
+        self, weights: np.ndarray, errors: np.ndarray, heard: np.ndarray, caution: float
+    ) -> np.ndarray:
         classes = zip(errors, heard, strict=True)
         hessians, gradients = zip(*thread_map(self._normal_equations, classes), strict=True)
         hessian, gradient = np.sum(hessians, axis=0), np.sum(gradients, axis=0)
@@ -189,7 +201,7 @@ class _Regression:
         sizes = np.square(_USUAL_SIZES) + np.bincount(
             self.degrees, np.square(weights), len(_USUAL_SIZES)
         )
-        ridge = _CAUTION * max(disagreement, 0) / sizes[self.degrees] + _TINY
+        ridge = caution * max(disagreement, 0) / sizes[self.degrees] + _TINY
         return np.linalg.solve(hessian + np.diag(ridge), gradient - ridge * weights)
 
     def _normal_equations(self, of_class: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
@@ -198,9 +210,8 @@ class _Regression:
         weighted = self.rows * heard
         hessian, gradient = (weighted @ self.rows.T).astype(float), weighted @ errors
         shared = np.linalg.pinv(hessian[-2:, -2:], _TINY) @ hessian[-2:, :-2]
-        return hessian[:-2, :-2] - hessian[:-2, -2:] @ shared, gradient[:-2] - gradient[
-            -2:
-        ] @ shared
+        reduced = hessian[:-2, :-2] - hessian[:-2, -2:] @ shared
+        return reduced, gradient[:-2] - gradient[-2:] @ shared
 
     def field(self, origin: np.ndarray) -> BiasField:
         coefficients = BiasField.none(len(self.weights), self.shape).coefficients
@@ -208,6 +219,18 @@ class _Regression:
         log_gain = self.log_gain().astype(np.float64)
         limits = np.column_stack([log_gain.min(axis=1), log_gain.max(axis=1)])
         return BiasField(self.shape, coefficients, limits, origin)
+
+
+def _agreement(masses: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """For each cell, 1 if its classes have the same mean error, and a quarter at the usual gap.
+
+    Both are (classes, cells). No field changes the contrast in a cell, so one with an unusual
+    contrast, as the cerebellum has, is showing its anatomy.
+    """
+    means = totals / masses - totals.sum(axis=1, keepdims=True) / masses.sum(axis=1, keepdims=True)
+    shared = np.average(means, axis=0, weights=masses)
+    gaps = np.average(np.square(means - shared), axis=0, weights=masses)
+    return 1 / np.square(1 + gaps / (np.average(gaps, weights=masses.sum(axis=0)) + _TINY**2))
 
 
 def _explained(hessian: np.ndarray, gradient: np.ndarray) -> float:

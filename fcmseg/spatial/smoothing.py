@@ -1,8 +1,9 @@
 """Edge-preserving smoothing whose strength follows the noise.
 
 Shrinking the cosine transform of every 3 x 3 x 3 block gives a guide that follows edges of any
-direction. Each voxel then becomes the mean of those neighbours that the guide says are like it,
-which undoes the guide's blur.
+direction. The mean of those neighbours that the guide says are like a voxel is a second estimate,
+which errs the other way: it sharpens where the guide blurs. The result is halfway between the two,
+plus the local mean of what the guide removed, which restores thin sheets (Tukey's twicing).
 
 The kernels see a padded, flattened slab, in which a neighbour is a fixed offset and a voxel that
 is not valid is NaN. Every inner loop is then a plain run over memory, which vectorises.
@@ -118,12 +119,11 @@ class _Slab:
 
         moves = np.array(list(product((-1, 0, 1), repeat=len(sizes))))
         weights = 1 / np.square(moves * sizes / sizes.min()).sum(axis=1).clip(1)
+        weights = np.float32(weights / weights.sum())
         # (1 - x / 8)^4 stands in for exp(-x / 2), with x the mean square over the channels.
         scales = 1 / (_LIKENESS * noise * np.sqrt(8 * len(noise)))
         offsets = moves @ self.steps
-        _average(
-            values, guides, scales.astype("f4"), offsets, weights.astype("f4"), *self._run(0), means
-        )
+        _average(values, guides, np.float32(scales), offsets, weights, *self._run(0), means)
         return [mean.reshape(self.shape)[(self.rows, *self.inner[1:])] for mean in means]
 
     def _guide(self, values: np.ndarray, sigma: float, out: np.ndarray, spare: np.ndarray) -> None:
@@ -238,9 +238,12 @@ def _average(
     stop: int,
     out: np.ndarray,
 ) -> None:
-    """Average each voxel's neighbours, weighted by nearness and by likeness in the guides."""
-    work = np.zeros((2, _RUN), np.float32)
-    likeness, total = work[0], work[1]
+    """Average each voxel's neighbours by nearness and likeness, and join that with its guide.
+
+    The `weights` of nearness sum to 1.
+    """
+    work = np.zeros((3, _RUN), np.float32)
+    likeness, total, removed = work[0], work[1], work[2]
     for first in range(start, stop, _RUN):
         n = min(_RUN, stop - first)
         for k in range(len(offsets)):
@@ -259,6 +262,13 @@ def _average(
                     sums[i] = (sums[i] if k else _ZERO) + (share * difference if counts else _ZERO)
                     total[i] = (total[i] if k + c else _ZERO) + (_ZERO if c else share)
         for c in range(len(values)):
-            own, sums = values[c][first:], out[c][first:]
+            for k in range(len(offsets)):
+                other, weight = first + offsets[k], weights[k]
+                theirs, guide = values[c][other:], guides[c][other:]
+                for i in range(n):
+                    residual = _known(theirs[i] - guide[i], _ZERO)
+                    removed[i] = (removed[i] if k else _ZERO) + weight * residual
+            own, guide, sums = values[c][first:], guides[c][first:], out[c][first:]
             for i in range(n):
-                sums[i] = _known(own[i] + sums[i] / total[i], _ZERO)
+                mean = own[i] + sums[i] / total[i]
+                sums[i] = _known(_HALF * (mean + guide[i]) + removed[i], _ZERO)

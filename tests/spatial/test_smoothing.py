@@ -21,7 +21,7 @@ def holes(shape):
 def test_noise_goes_and_the_edge_stays(shape):
     clean, noisy = noisy_step(shape)
     errors = smooth(noisy, np.ones(shape, bool), [1]) - clean
-    assert errors.std() < 0.5
+    assert errors.std() < (0.4 if len(np.squeeze(clean).shape) == 3 else 0.55)
     edge = shape[-1] // 3
     assert abs(errors[..., edge].mean()) < 0.3
     assert abs(errors[..., edge - 1].mean()) < 0.3
