@@ -15,6 +15,7 @@ _SHARES = {
     "White matter": (0.18, 0.52),
 }
 _MIN_VOXELS = 1000  # a small slice of a brain has more
+_MIN_COVERAGE = 0.99
 _MIN_SEPARATION = 2.0  # standard deviations; there, one pure voxel in six is mislabelled
 _MAX_GAIN_RATIO = 3.0  # from the field's darkest place to its brightest; 3 T coils give about 2
 
@@ -32,8 +33,8 @@ class Check:
         return {"name": self.name, "value": self.value, "passed": self.passed}
 
 
-def check_tissues(tissues: Tissues, shares: np.ndarray) -> list[Check]:
-    """`shares` are those of CSF, grey and white matter in the brain."""
+def check_tissues(tissues: Tissues, shares: np.ndarray, in_brain: int) -> list[Check]:
+    """`shares` are the tissues'. `in_brain` counts the voxels, with those that lack data."""
     levels, clustering = tissues.levels, tissues.clustering
     separation = min(levels.separation(GM, WM), levels.separation(GM, CSF))
     gain_ratio = float(np.exp(np.ptp(tissues.field.limits, axis=1).max()))
@@ -45,6 +46,13 @@ def check_tissues(tissues: Tissues, shares: np.ndarray) -> list[Check]:
             voxels,
             voxels >= _MIN_VOXELS,
             f"The brain has only {voxels} voxels, too few to learn from; check the mask.",
+        ),
+        Check(
+            "voxels without data",
+            in_brain - voxels,
+            voxels >= _MIN_COVERAGE * in_brain,
+            f"{1 - voxels / in_brain:.0%} of the brain lacks data in an image, so it has no label "
+            "and the volumes are too small; give only images that cover the brain.",
         ),
         *map(_check_share, _SHARES, shares.tolist()),
         Check(

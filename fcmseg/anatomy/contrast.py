@@ -20,9 +20,9 @@ RISING: dict[Contrast, tuple[int, int, int]] = {
 
 # In standard deviations of the brain's extent: about 10 mm in an adult, past the cortex.
 _PROBE_REACH = 0.3
-# How far the deepest cluster's correlation with depth must exceed the next one's. Brains give
-# about 0.4, and an image with no layers about 0.
-_MIN_LEAD = 0.1
+# How far the deepest cluster's correlation with depth must exceed the next one's. A T1 gives
+# about 0.4, a FLAIR 0.1 to 0.25, and an image with no layers about 0. One slice can mislead.
+_MIN_LEAD, _MIN_LEAD_IN_SLICE = 0.06, 0.15
 _SURFACE = 0.2  # the share of the brain that counts as its surface
 # CSF lies this many times farther from grey matter than white matter does: about 5 on T2, 1 on PD.
 _T2_RATIO = 2.5
@@ -44,7 +44,11 @@ def order_by_priors(memberships: np.ndarray, priors: np.ndarray) -> list[int]:
 
 
 def order_by_depth(
-    centers: np.ndarray, spread: np.ndarray, memberships: np.ndarray, depths: np.ndarray
+    centers: np.ndarray,
+    spread: np.ndarray,
+    memberships: np.ndarray,
+    depths: np.ndarray,
+    is_slice: bool,
 ) -> list[int] | None:
     """The same, from anatomy alone, or None if that does not tell.
 
@@ -58,10 +62,13 @@ def order_by_depth(
     _, second, white = np.argsort(inward)
     # In the midline little white matter shows, and cortex fills the inside too.
     exposure = memberships @ (depths <= np.quantile(depths, _SURFACE)) / memberships.sum(axis=1)
-    if inward[white] - inward[second] < _MIN_LEAD or exposure.argmin() != white:
+    least = _MIN_LEAD_IN_SLICE if is_slice else _MIN_LEAD
+    if inward[white] - inward[second] < least or exposure.argmin() != white:
         return None
     distances = np.linalg.norm((centers - centers[white]) / spread, axis=1)
-    return np.argsort(-distances).tolist()
+    csf, grey, _ = order = np.argsort(-distances).tolist()
+    # No adult's image rises from grey through white matter to CSF, but low slices suggest it.
+    return None if (np.diff(centers[[grey, white, csf]], axis=0) > 0).all() else order
 
 
 def depths_at(indices: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -71,8 +78,7 @@ def depths_at(indices: np.ndarray, mask: np.ndarray) -> np.ndarray:
     hits = np.zeros(indices.shape[1])
     for move in directions:
         at = indices + np.rint(reach * move / np.linalg.norm(move)).astype(int)[:, None]
-        within = at.clip(0, np.array(mask.shape)[:, None] - 1)
-        hits += mask[*within] & (at == within).all(axis=0)
+        hits += mask[*at.clip(0, np.array(mask.shape)[:, None] - 1)]  # a cut is no surface
     return hits / len(directions)
 
 

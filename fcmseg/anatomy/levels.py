@@ -16,6 +16,8 @@ from fcmseg.spatial.sampling import Sample
 _CORE = {CSF: 0.5, WM: 0.7}
 # Grey matter's level is read within this share of the way to white matter, on both sides.
 _GREY_REACH = 0.5
+# On a T1, CSF has 0.2 to 0.6 of grey matter's signal. A cluster with much more is grey matter.
+_USUAL_CSF, _BRIGHTEST_CSF = 0.4, 0.75
 _MIN_VOXELS = 10  # to take a level from; with fewer, the fuzzy centre stands
 _LEAST_SCATTER = 0.01  # of a channel's spread: an image without noise has none
 
@@ -58,6 +60,15 @@ def find_levels(
         levels = replace(levels, scatter=np.maximum(_flat_scatter(sample, levels), left * noise))
         levels = replace(levels, values=_pure_values(sample, unsmoothed, levels))
     return levels if len(noise) == 1 else _weighed(sample, levels, noise)
+
+
+def with_room_for_csf(centers: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The `centers`, unless a T1's mask holds so little CSF that its cluster went to the cortex."""
+    if len(origin) == 1:
+        csf, grey, white = centers[:, 0] - origin
+        if 0 < grey - csf < white - grey and csf > _BRIGHTEST_CSF * grey:
+            return np.array([[_USUAL_CSF * csf], [csf], [white]]) + origin
+    return centers
 
 
 def _pure_values(sample: Sample, unsmoothed: np.ndarray, levels: Levels) -> np.ndarray:

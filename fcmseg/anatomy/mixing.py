@@ -1,7 +1,7 @@
 """Partial volume: how much of each tissue a voxel holds.
 
 A voxel with the fractions f has the value f . levels, plus Gaussian scatter. Its map values are the
-posterior mean of f, under a prior that puts half of all voxels on the pure tissues and spreads the
+posterior mean of f, under a prior that puts most voxels on the pure tissues and spreads the
 rest over mixtures of two. That mean depends on the value alone, so it is worked out once, in a
 table over the line (one channel) or the plane (several) that the three levels span.
 """
@@ -14,7 +14,7 @@ import numpy as np
 from fcmseg.anatomy.contrast import CSF, GM, WM
 from fcmseg.anatomy.levels import Levels
 
-_PURE_SHARE = 0.5  # of voxels, a priori: more makes crisper maps, and less makes them linear
+_PURE_SHARE = 0.7  # of voxels, a priori: more makes crisper maps, and less makes them linear
 _RARE = 0.03  # the prior of a rare kind of mixture, against a common kind's
 # A voxel that is half CSF is taken to look this much more than halfway to grey matter. Sulci are
 # thinner than the blur of scanner and smoothing, which fills them in. Tuned on simulated scans:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fcmseg.anatomy import contrast as naming
 from fcmseg.anatomy.contrast import CSF, Contrast
-from fcmseg.anatomy.levels import Levels, find_levels
+from fcmseg.anatomy.levels import Levels, find_levels, with_room_for_csf
 from fcmseg.anatomy.mixing import Unmixer
 from fcmseg.core.model import Model
 from fcmseg.core.threads import spans, thread_map
@@ -15,7 +15,7 @@ from fcmseg.errors import InputError
 from fcmseg.spatial.bias import Clustering, cluster_with_field
 from fcmseg.spatial.blas import serial_blas
 from fcmseg.spatial.field import BiasField
-from fcmseg.spatial.morphology import grow
+from fcmseg.spatial.morphology import block_factors, grow, pooled, unpooled
 from fcmseg.spatial.noise import estimate_noise
 from fcmseg.spatial.sampling import Sample, draw_sample
 from fcmseg.spatial.smoothing import NOISE_LEFT, smooth
@@ -25,6 +25,8 @@ _M = 2.0
 # Where the clusters start, as quantiles of the values: the darkest or brightest few per cent are
 # CSF, and the two tissues share the rest.
 _START = (0.05, 0.5, 0.9)
+_DETAIL = 1.0  # mm: voxels much finer than this are smoothed again, in blocks of this size
+_LONGEST_BLOCK = 3  # voxels: an animal's brain has finer detail
 _SLAB_VOXELS = 1 << 17  # labelled at once: their intermediate arrays stay in the cache
 
 
@@ -100,12 +102,16 @@ def fit_tissues(
     """
     noise = estimate_noise(values, mask)
     smoothed = smooth(values, mask, noise * smoothing, spacing)
+    if smoothing:
+        noise = np.maximum(noise, _smooth_blocks(smoothed, mask, spacing))
     sample = draw_sample(smoothed, mask, random_state)
     clustering = cluster_with_field(sample, _start(sample, name), origin, bias=bias)
 
     centers, spread = clustering.fit.model.centers, sample.grain
     depths = naming.depths_at(sample.indices, mask)
-    order = by_depth = naming.order_by_depth(centers, spread, clustering.memberships, depths)
+    is_slice = np.squeeze(mask).ndim < 3
+    order = naming.order_by_depth(centers, spread, clustering.memberships, depths, is_slice)
+    by_depth = order
     if contrasts:
         order = naming.order_by_contrast(centers, spread, contrasts)
     elif priors is not None:
@@ -119,10 +125,27 @@ def fit_tissues(
     stacked = np.array([sample.values, sample.around, values[:, *sample.indices]])
     own, around, unsmoothed = clustering.field.correct_at(stacked, sample.indices)
     corrected, left = replace(sample, values=own, around=around), NOISE_LEFT if smoothing else 1
-    levels = find_levels(corrected, unsmoothed, centers[order], noise, left)
+    centers = with_room_for_csf(centers[order], origin)
+    levels = find_levels(corrected, unsmoothed, centers, noise, left)
     contrasts = tuple(contrasts or map(naming.contrast_of, levels.values.T))
     agrees = by_depth in (None, order)
     return Tissues(smoothed, mask, priors, noise, origin, clustering, levels, contrasts, agrees)
+
+
+def _smooth_blocks(values: np.ndarray, mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Take out of `values` the noise that is wider than a fine voxel, and return its size.
+
+    Scanners often interpolate, and such noise then passes for structure.
+    """
+    factors = np.minimum(block_factors(_DETAIL, spacing), _LONGEST_BLOCK).tolist()
+    if max(factors) == 1:
+        return np.zeros(len(values))
+    counts = pooled(mask.view(np.uint8), factors, np.add)
+    blocks = pooled(values, [1, *factors], np.add) / counts.clip(1)
+    noise = estimate_noise(blocks, counts == counts.max())
+    removed = blocks - smooth(blocks, counts > 0, noise, np.multiply(spacing, factors).tolist())
+    np.subtract(values, unpooled(removed, [1, *factors], values.shape), out=values, where=mask)
+    return noise
 
 
 def _start(sample: Sample, name: str) -> Model:

@@ -87,23 +87,31 @@ def segment_brain(
     atlas = [] if priors is None else inputs.open_priors(priors, scan, resample)
     truth = None if reference is None else _open_reference(reference, scan, resample)
 
+    def fitted(brain: Brain) -> tuple[Crop, Tissues]:
+        inside = inputs.with_data(brain.mask, scan)
+        crop = Crop.around(inside, scan.grid)
+        values, inside = crop.copy(channels_of(scan)), crop.copy(inside)
+        _check_register(scan, values, inside, crop)
+        return crop, fit_tissues(
+            values,
+            inside,
+            crop.spacing,
+            # From the whole box, since a z-scored image's background shows where 0 was.
+            zero_level(inputs.probes(values, crop.view(scan.valid))),
+            contrasts=contrasts,
+            priors=inputs.read_priors(atlas, crop, inside) if atlas else None,
+            smoothing=smoothing,
+            bias=bias,
+            random_state=random_state,
+            name=scan.name,
+        )
+
     brain = Brain(inputs.read_mask(given, scan), False) if given else _find_brain(scan, contrasts)
-    crop = Crop.around(brain.mask, scan.grid)
-    values, inside = crop.copy(channels_of(scan)), crop.copy(brain.mask)
-    _check_register(scan, values, inside, crop)
-    tissues = fit_tissues(
-        values,
-        inside,
-        crop.spacing,
-        _zero_level(values, inside, crop.view(scan.valid)),
-        contrasts=contrasts,
-        priors=inputs.read_priors(atlas, crop, inside) if atlas else None,
-        smoothing=smoothing,
-        bias=bias,
-        random_state=random_state,
-        name=scan.name,
-    )
-    result = _labelled(scan, crop, tissues, lesions)
+    crop, tissues = fitted(brain)
+    if brain.whole_head and _clearest(tissues.contrasts) != _clearest(contrasts):
+        brain = _find_brain(scan, tissues.contrasts)
+        crop, tissues = fitted(brain)
+    result = _labelled(scan, brain, crop, tissues, lesions)
     settings = {"contrast": contrasts, "lesions": lesions, "mask": given and given.name}
     settings |= {"priors": [prior.name for prior in atlas], "smoothing": smoothing, "bias": bias}
     settings |= {"resample": resample, "register": register, "seed": int(random_state)}
@@ -119,12 +127,14 @@ def segment_brain(
     return result
 
 
-def _labelled(scan: Image, crop: Crop, tissues: Tissues, lesions: bool) -> Segmentation:
+def _labelled(
+    scan: Image, brain: Brain, crop: Crop, tissues: Tissues, lesions: bool
+) -> Segmentation:
     """The maps on the image's grid, and what was found on the way."""
     classes = (*TISSUES, LESION) if lesions else TISSUES
     fractions, labels = _zeros(len(classes), scan, np.float32), _zeros(1, scan, np.uint8)[0]
     amounts = tissues.write_maps(crop.view(fractions[: len(TISSUES)]), crop.view(labels))
-    checks = check_tissues(tissues, amounts / amounts.sum())
+    checks = check_tissues(tissues, amounts / amounts.sum(), int(np.count_nonzero(brain.mask)))
     result = Segmentation(
         image=scan,
         classes=classes,
@@ -148,6 +158,7 @@ def _labelled(scan: Image, crop: Crop, tissues: Tissues, lesions: bool) -> Segme
         result.details["lesions"] = found.to_dict()
         result.notes = [*result.notes, str(found)]
         result.focus = LESION.code if found.number else None
+        result.backdrop = tissues.contrasts.index("flair")
     return result
 
 
@@ -157,11 +168,15 @@ def _open_reference(reference: Source, scan: Image, resample: bool) -> Image:
     return open_reference(reference, scan, resample=resample)
 
 
-def _find_brain(scan: Image, contrasts: list[Contrast] | None) -> Brain:
-    channel = contrasts.index("t1") if contrasts and "t1" in contrasts else 0
-    return find_brain(
-        channels_of(scan)[channel], scan.grid.spacing, valid=scan.valid, name=scan.name
-    )
+def _find_brain(scan: Image, contrasts: Sequence[Contrast] | None) -> Brain:
+    values = channels_of(scan)[_clearest(contrasts)]
+    valid = scan.valid if scan.n_channels == 1 else None  # the others may cover less of the head
+    return find_brain(values, scan.grid.spacing, valid=valid, name=scan.name)
+
+
+def _clearest(contrasts: Sequence[Contrast] | None) -> int:
+    """The channel in which to tell the brain from the head."""
+    return contrasts.index("t1") if contrasts and "t1" in contrasts else 0
 
 
 def _check_register(scan: Image, values: np.ndarray, inside: np.ndarray, crop: Crop) -> None:
@@ -171,13 +186,6 @@ def _check_register(scan: Image, values: np.ndarray, inside: np.ndarray, crop: C
             f"In {scan.name}, {other} is out of register with {first}, as if the head had moved; "
             "pass --register to align them."
         )
-
-
-def _zero_level(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Read from the whole box, since a z-scored image's background shows where 0 was."""
-    sparse = (slice(None, None, 1 if inside.size < 1e5 else 3),) * inside.ndim
-    seen = values[:, *sparse][:, valid[sparse]]
-    return zero_level(seen if seen.size else values[:, inside])
 
 
 def _zeros(count: int, scan: Image, dtype: type) -> np.ndarray:

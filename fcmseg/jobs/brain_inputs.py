@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import cast
 
 import numpy as np
@@ -19,8 +20,9 @@ from fcmseg.spatial.morphology import bounding_box
 
 _log = logging.getLogger("fcmseg")
 
-# A mask that holds this share of zeros reaches past a stripped brain. Fewer are dark CSF.
+# A mask that holds this share of an image's fill reaches past its data. Fewer are dark CSF.
 _BLANK_SHARE = 0.02
+_PROBES = 100_000  # voxels, about, that such shares are read from
 
 
 @dataclass(frozen=True)
@@ -98,17 +100,44 @@ def open_mask(source: Source, image: Image, resample: bool) -> Image:
 
 
 def read_mask(mask: Image, image: Image) -> np.ndarray:
-    """The voxels of `mask` where `image` has data, which a stripped image's background is not."""
-    inside = as_mask(mask) & image.valid
+    """The voxels of `mask`, but for those in a stripped image's background."""
+    inside = as_mask(mask)
+    held, beyond = inside & image.valid, ~inside & image.valid
+    total = np.count_nonzero(held)
     for channel in channels_of(image):
-        blank = inside & (channel == 0)
-        many = np.count_nonzero(blank) > _BLANK_SHARE * np.count_nonzero(inside)
-        if many and not channel[image.valid & ~inside].any():
-            _log.info("Left out %d voxels of %s, where the image is 0.", blank.sum(), mask.name)
+        outside = channel[beyond]
+        if outside.size and outside.min() < outside.max():
+            continue
+        blank = held & (channel == (outside[0] if outside.size else 0))
+        if _BLANK_SHARE * total < np.count_nonzero(blank) < total:
+            _log.info("Left out %d voxels of %s, where the image is blank.", blank.sum(), mask.name)
             inside &= ~blank
-    if not inside.any():
+    if not (inside & held).any():
         raise InputError(f"{mask.name} is empty where {image.name} has data; check the mask.")
     return inside
+
+
+def with_data(mask: np.ndarray, image: Image) -> np.ndarray:
+    """The voxels of `mask` that every channel covers.
+
+    Past its last slice, a registered scan is 0 whichever tissue another one shows. Dark CSF is not.
+    """
+    inside, channels = mask & image.valid, channels_of(image)
+    values = probes(channels, inside)
+    for number, other in permutations(range(len(channels)), 2):
+        blank = values[number, np.argsort(values[other])] == 0
+        quarters = np.array_split(blank, 4)
+        if not blank.all() and all(part.sum() > _BLANK_SHARE / 4 * len(part) for part in quarters):
+            inside &= channels[number] != 0
+    if not inside.any():
+        raise InputError(f"The images of {image.name} share none of the brain; check them.")
+    return inside
+
+
+def probes(channels: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """(channels, n): the values of evenly spread voxels of `where`."""
+    sparse = (slice(None, None, max(1, int((where.size / _PROBES) ** (1 / 3)))),) * where.ndim
+    return channels[:, *sparse][:, where[sparse]] if where[sparse].any() else channels[:, where]
 
 
 def open_priors(sources: Sequence[Source], image: Image, resample: bool) -> list[Image]:

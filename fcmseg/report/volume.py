@@ -65,8 +65,8 @@ def draw_volume(
             [cut(apply_orientation(np.atleast_3d(m), orientation), plane) for m in maps]
         )
 
-    limits = paper.display_range(
-        np.concatenate([cut(values, p)[_with_surroundings(cut(labels, p))] for p in planes])
+    limits = _display_range(
+        *(np.concatenate([cut(one, p).ravel() for p in planes]) for one in (values, labels))
     )
     titles = ["image", "outlines", "classes"]
     titles += summary.names if len(summary.names) <= _MOST_MAPS else ["uncertainty"]
@@ -125,11 +125,10 @@ def _profiles(labels: np.ndarray) -> list[np.ndarray]:
     return [shadow.any(axis=1), shadow.any(axis=0), labels.max(axis=1).any(axis=0)]
 
 
-def _with_surroundings(labels: np.ndarray) -> np.ndarray:
-    """The labelled pixels and a few others, so that the darkest class is not shown as black."""
-    chosen = labels > 0
-    chosen[::4, ::4] = True
-    return chosen
+def _display_range(values: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """That of the labelled pixels, widened towards the rest so that no class is shown as black."""
+    low, high = paper.display_range(values[labels > 0])
+    return float(np.clip(paper.display_range(values)[0], low - (high - low) / 2, low)), high
 
 
 def _panels(

@@ -86,6 +86,14 @@ def test_the_command_saves_the_mask_that_it_used(run, tmp_path):
     assert json.loads((tmp_path / "head_result.json").read_text())["whole_head"]
 
 
+def test_of_several_images_the_t1_gives_the_mask_without_being_named():
+    pd, t1 = (
+        heads.as_nifti(scanned(head_anatomy(), c, seed=i)) for i, c in enumerate(["pd", "t1"])
+    )
+    labelled = fcmseg.segment_brain([pd, t1]).labels > 0
+    assert np.array_equal(labelled, find_brain(t1.get_fdata(dtype="f4"), SPACING).mask)
+
+
 def test_a_real_head(data):
     folder = data / "mri/whole_head/colin27"
     head, given = (np.asarray(nib.load(folder / f"{n}.nii.gz").dataobj) for n in ("t1", "mask"))

@@ -42,6 +42,7 @@ def test_lesions_stop_counting_as_grey_matter():
 def test_the_order_and_units_of_the_images_do_not_matter():
     t1, flair = patient(LESIONS)
     result = segmented([(flair - flair.mean()) / flair.std(), 1000 * t1])
+    assert (result.backdrop, segmented([t1, flair]).backdrop) == (0, 1)  # the picture's FLAIR
     assert np.array_equal(result.labels == 4, LESIONS)
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 from fcmseg import FcmsegWarning, dice, segment_brain
 from fcmseg.core.threads import thread_limit
 from fcmseg.errors import InputError, OptionError
-from tests.anatomy import brains
+from tests.anatomy import brains, heads
 from tests.anatomy.brains import accuracy, nifti, scan
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -58,6 +58,18 @@ class TestMaps:
     def test_an_image_free_of_bias_loses_nothing(self, noise):
         found, plain = (segment_brain(scan(noise=noise), bias=bias) for bias in (True, False))
         np.testing.assert_array_equal(found.probabilities, plain.probabilities)
+
+    @pytest.mark.parametrize("contrast", ["t1", "t2"])
+    def test_a_strong_field(self, contrast):
+        gain = np.exp(np.linspace(-0.55, 0.55, brains.SHAPE[1]))[:, None]
+        assert accuracy(segment_brain(nifti(brains.values(contrast) * gain)).labels) > 0.97
+
+    def test_noise_is_removed_from_an_interpolated_scan(self):
+        cut, affine = np.s_[:, :, 16:36], np.diag([0.5, 0.5, 1, 1])
+        fine = brains.values(noise=11)[cut].repeat(2, axis=0).repeat(2, axis=1)
+        found = segment_brain(nifti(fine, affine), contrast="t1")
+        assert found.details["noise"] == pytest.approx([11], rel=0.15)
+        assert accuracy(found.labels[::2, ::2], brains.fractions()[:, *cut]) > 0.95
 
     def test_three_flat_values(self):
         image = nifti(np.uint8([0, 30, 75, 100])[brains.labels()])
@@ -169,6 +181,22 @@ class TestContrasts:
         with pytest.raises(OptionError, match=message):
             segment_brain(scan(), contrast=contrast)
 
+    @pytest.mark.parametrize("cut", ["zeros", "grid"])
+    def test_where_one_scan_ends_there_are_no_labels_and_a_warning(self, usual, cut):
+        t2 = brains.values("t2", seed=1)
+        t2[:, :, 34:] = 0
+        images = [scan(bias=0.3), nifti(t2 if cut == "zeros" else t2[:, :, :34])]
+        with pytest.warns(FcmsegWarning, match="of the brain lacks data"):
+            found = segment_brain(images, resample=True)
+        assert not found.labels[:, :, 34:].any()
+        assert np.mean(found.labels[:, :, :34] == usual.labels[:, :, :34]) > 0.98
+
+    def test_csf_that_is_0_on_a_flair_is_not_missing(self):
+        flair = brains.values("flair", seed=1) * (brains.labels() > 1)
+        np.testing.assert_array_equal(
+            segment_brain([scan(), nifti(flair)]).labels > 0, brains.mask()
+        )
+
     def test_a_moved_head_is_refused_or_aligned(self):
         images = [scan(), nifti(np.roll(brains.values("t2", seed=1), 2, axis=1))]
         with pytest.raises(InputError, match=r"out of register.*--register"):
@@ -198,6 +226,18 @@ class TestMasks:
             segment_brain(scan(), mask)
         labelled = segment_brain(scan(), mask, "t1", resample=True).labels > 0
         assert 0.7 < labelled[brains.mask()].mean() < 0.99
+
+    def test_past_a_z_scored_brain(self):
+        values, loose = brains.values(), ndimage.binary_dilation(brains.mask(), iterations=2)
+        found = segment_brain(nifti((values - values.mean()) / values.std()), loose)
+        np.testing.assert_array_equal(found.labels > 0, brains.mask())
+
+    def test_one_without_csf_leaves_the_cortex_grey(self):
+        tight = brains.mask() & (brains.fractions()[0] < 0.1)
+        with pytest.warns(FcmsegWarning) as doubts:
+            found = segment_brain(scan(), tight)
+        assert str(doubts[0].message).startswith("CSF is")
+        assert accuracy(found.labels, brains.fractions() * tight) > 0.98
 
     def test_empty(self):
         with pytest.raises(InputError, match="is empty"):
@@ -267,3 +307,11 @@ def test_evaluation_scans(data, case, least):
     folder = data / "mri" / case
     scores = dice(segment_brain(folder / "t1.nii.gz").labels, folder / "labels.nii.gz")
     assert all(scores[label] > floor for label, floor in enumerate(least, 1))
+
+
+def test_a_field_is_kept_although_it_leaves_the_classes_no_crisper(data):
+    folder = data / "mri/whole_head/brainweb"
+    t2, truth = (nib.load(folder / f"{n}.nii.gz").slicer[::2, ::2, ::2] for n in ("t2", "labels"))
+    gain = np.exp(np.linspace(-0.3, 0.3, t2.shape[0]))[:, None, None]
+    image = nifti(heads.noisy(t2.get_fdata() * gain, 12), t2.affine)
+    assert dice(segment_brain(image, truth).labels, truth)[3] > 0.8
