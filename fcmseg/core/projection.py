@@ -13,6 +13,7 @@ Scaling = Literal["standard", "noise", "none"]
 SCALINGS: tuple[Scaling, ...] = get_args(Scaling)
 
 _BULK = (0.5, 99.5)  # percentiles; a value is an outlier if it lies a whole bulk's width beyond
+_CLEAR, _CLOUD_WIDTHS = 88, 3  # a percentile that is not cloud, and how far above it cloud lies
 # Of the largest local variance, added to all. Without it, smooth but faint patterns such as
 # detector stripes would count as much as land cover.
 _NOISE_FLOOR = 1e-3
@@ -114,11 +115,17 @@ def identity(n_channels: int) -> Projection:
     return Projection(-endless, endless, np.zeros(n_channels), np.ones(n_channels))
 
 
-def fenced(values: np.ndarray) -> Projection:
-    """No scaling yet, only limits that the outliers of (channels, samples) lie beyond."""
-    low, high = percentiles(values, _BULK)
+def fenced(values: np.ndarray, *, cloudy: bool = False) -> Projection:
+    """No scaling yet, only limits that the outliers of (channels, samples) lie beyond.
+
+    If `cloudy`, far more of the samples may be bright outliers.
+    """
+    low, clear, high = percentiles(values, (_BULK[0], _CLEAR, _BULK[1]))
     width = np.where(high > low, high - low, np.inf)
-    return replace(identity(len(values)), low=low - width, high=high + width)
+    top = high + width
+    if cloudy:
+        top = np.where(clear > low, np.minimum(top, clear + _CLOUD_WIDTHS * (clear - low)), top)
+    return replace(identity(len(values)), low=low - width, high=top)
 
 
 def resemblance(pairs: np.ndarray) -> np.ndarray:

@@ -176,7 +176,7 @@ class Segmentation:
                 for one, color, size in zip(self.classes, self.colors, sizes.values(), strict=True)
             ],
             "centers": self.centers,
-            **{key: value() if callable(value) else value for key, value in self.details.items()},
+            **self._details(),
             "scores": None if self.scores is None else self.scores.to_dict(),
             "warnings": self.warnings,
         }
@@ -231,6 +231,9 @@ class Segmentation:
         results = stream_map(work, windows) if self.is_scene else map(work, windows)
         return track(results, "Labelling", len(windows))
 
+    def _details(self) -> dict[str, Any]:
+        return {key: value() if callable(value) else value for key, value in self.details.items()}
+
     def _composite(self) -> dict[int, str]:
         names = self.image.channel_names
         return {band: names[band] for band in composite_bands(self.image, self.centers)}
@@ -253,6 +256,13 @@ class Segmentation:
             return np.empty((*leading, *self.image.shape), dtype)
         stored = np.empty((*self.image.shape, *leading), dtype, order="F")
         return np.moveaxis(stored, -1, 0) if leading else stored
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the maps themselves, in place of the means to compute them."""
+        maps = held(self.probabilities, self.labels)
+        extras = {key: make().copy for key, make in self.extras.items()}
+        known = {"maps": maps, "extras": extras, "details": self._details(), "shown": None}
+        return vars(self) | known
 
     def __repr__(self) -> str:
         return f"<Segmentation of {self.image.name}: {', '.join(self.names.values())}>"

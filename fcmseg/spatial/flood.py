@@ -35,9 +35,9 @@ def flood_from_border(
     reached: dict[tuple, np.ndarray] = {}
     # For each waiting cell, the faces through which the flood enters, by (axis, end).
     waiting: dict[tuple, dict] = {
-        key: dict.fromkeys(faces, np.True_)
+        key: dict.fromkeys(outer, np.True_)
         for key, cell in by_key.items()
-        if (faces := list(_outer_faces(cell, shape)))
+        if (outer := list(_outer_faces(cell, shape)))
     }
     while waiting:
         key = next(iter(waiting))

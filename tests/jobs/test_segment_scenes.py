@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -124,6 +125,22 @@ def test_streaming_every_pixel_finds_the_centres_of_a_fit_in_memory(tmp_path, mo
     streamed = fcmseg.segment(path, 3, **options)
     assert streamed.record()["convergence"]["pixels"] == "all"
     assert streamed.centers == pytest.approx(expected.centers, abs=0.2)
+
+
+def test_a_wide_cloud_takes_no_class_from_the_covers():
+    values, cloud = VALUES.astype(np.float32), np.zeros(TRUTH.shape, bool)
+    cloud[5:25, 30:58] = True
+    values[:, cloud] = np.random.default_rng(0).normal(9000, 600, cloud.sum())
+    labels = fcmseg.segment(values, 3, channel_axis=0, noise=True).labels
+    assert np.mean(labels == np.where(cloud, 4, TRUTH)) > 0.995
+
+
+def test_a_result_can_be_sent_to_another_process(path, tmp_path):
+    result = fcmseg.segment(path, 3, bands="2-4", window=32)
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy.labels == TRUTH).all()
+    assert copy.record() == result.record()
+    assert len(copy.save(tmp_path)) == 5
 
 
 def test_no_data_in_any_band_gives_label_0(tmp_path):

@@ -141,7 +141,7 @@ def _limits(values: np.ndarray, pairs: np.ndarray, settings: Settings) -> Projec
     """The fence around ordinary values, unless what lies beyond it is what the user is after."""
     if settings.keep_outliers or settings.train or settings.distance == "spectral-angle":
         return identity(len(values))
-    limits = fenced(values)
+    limits = fenced(values, cloudy=settings.noise)
     ordinary = limits.within(values)
     if ordinary.all():
         return limits
