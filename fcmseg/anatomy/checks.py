@@ -15,7 +15,7 @@ _SHARES = {
     "White matter": (0.18, 0.52),
 }
 _MIN_VOXELS = 1000  # a small slice of a brain has more
-_MIN_COVERAGE = 0.99
+_MAX_LACKING = 0.01
 _MIN_SEPARATION = 2.0  # standard deviations; there, one pure voxel in six is mislabelled
 _MAX_GAIN_RATIO = 3.0  # from the field's darkest place to its brightest; 3 T coils give about 2
 
@@ -33,13 +33,13 @@ class Check:
         return {"name": self.name, "value": self.value, "passed": self.passed}
 
 
-def check_tissues(tissues: Tissues, shares: np.ndarray, in_brain: int) -> list[Check]:
-    """`shares` are the tissues'. `in_brain` counts the voxels, with those that lack data."""
+def check_tissues(tissues: Tissues, shares: np.ndarray, missing: int) -> list[Check]:
+    """`shares` are the tissues'. `missing` counts the brain's voxels that lack data."""
     levels, clustering = tissues.levels, tissues.clustering
     separation = min(levels.separation(GM, WM), levels.separation(GM, CSF))
     gain_ratio = float(np.exp(np.ptp(tissues.field.limits, axis=1).max()))
     voxels = int(np.count_nonzero(tissues.mask))
-    converged = clustering.converged
+    lacking, converged = missing / (voxels + missing), clustering.converged
     return [
         Check(
             "voxels",
@@ -49,9 +49,9 @@ def check_tissues(tissues: Tissues, shares: np.ndarray, in_brain: int) -> list[C
         ),
         Check(
             "voxels without data",
-            in_brain - voxels,
-            voxels >= _MIN_COVERAGE * in_brain,
-            f"{1 - voxels / in_brain:.0%} of the brain lacks data in an image, so it has no label "
+            missing,
+            lacking <= _MAX_LACKING,
+            f"{lacking:.0%} of the brain lacks data in an image, so it has no label "
             "and the volumes are too small; give only images that cover the brain.",
         ),
         *map(_check_share, _SHARES, shares.tolist()),

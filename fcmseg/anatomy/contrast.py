@@ -21,8 +21,8 @@ RISING: dict[Contrast, tuple[int, int, int]] = {
 # In standard deviations of the brain's extent: about 10 mm in an adult, past the cortex.
 _PROBE_REACH = 0.3
 # How far the deepest cluster's correlation with depth must exceed the next one's. A T1 gives
-# about 0.4, a FLAIR 0.1 to 0.25, and an image with no layers about 0. One slice can mislead.
-_MIN_LEAD, _MIN_LEAD_IN_SLICE = 0.06, 0.15
+# about 0.4, a FLAIR 0.1 to 0.25, and an image with no layers about 0.
+_MIN_LEAD = 0.06
 _SURFACE = 0.2  # the share of the brain that counts as its surface
 # CSF lies this many times farther from grey matter than white matter does: about 5 on T2, 1 on PD.
 _T2_RATIO = 2.5
@@ -44,11 +44,7 @@ def order_by_priors(memberships: np.ndarray, priors: np.ndarray) -> list[int]:
 
 
 def order_by_depth(
-    centers: np.ndarray,
-    spread: np.ndarray,
-    memberships: np.ndarray,
-    depths: np.ndarray,
-    is_slice: bool,
+    centers: np.ndarray, spread: np.ndarray, memberships: np.ndarray, depths: np.ndarray
 ) -> list[int] | None:
     """The same, from anatomy alone, or None if that does not tell.
 
@@ -62,8 +58,7 @@ def order_by_depth(
     _, second, white = np.argsort(inward)
     # In the midline little white matter shows, and cortex fills the inside too.
     exposure = memberships @ (depths <= np.quantile(depths, _SURFACE)) / memberships.sum(axis=1)
-    least = _MIN_LEAD_IN_SLICE if is_slice else _MIN_LEAD
-    if inward[white] - inward[second] < least or exposure.argmin() != white:
+    if inward[white] - inward[second] < _MIN_LEAD or exposure.argmin() != white:
         return None
     distances = np.linalg.norm((centers - centers[white]) / spread, axis=1)
     csf, grey, _ = order = np.argsort(-distances).tolist()

@@ -18,7 +18,6 @@ BUNDLE_RADIUS = 12.0  # mm
 
 BONE_CONTRAST = 0.55  # the dark layer's height, as a share of the dimmer of its two sides
 
-
 # Shares of the surface with a dark layer. Heads show 0.55 or more, stripped brains under 0.15;
 # but in a few slices of an atrophic brain, wide sulci can pass for bone.
 SKULL_SHARE = 0.35
@@ -41,10 +40,15 @@ def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: L
     length = np.max((np.ptp(tissue, axis=0) + 1) * steps * spacing)
     human = SHORTEST < length < LONGEST
     spacing = np.multiply(spacing, 1 if human else HEAD / length).tolist()
-    share = _layered_share(values, valid, spacing, levels, tissue.mean(axis=0) * steps)
+    center, slab = tissue.mean(axis=0) * steps, is_slab(values.shape, spacing)
+    if slab and values.ndim == 3:  # rays would leave it at once, so one slice must tell
+        thin = int(np.multiply(values.shape, spacing).argmin())
+        values, valid = (array.take(int(center[thin]), thin) for array in (values, valid))
+        return has_skull(values, valid, np.delete(spacing, thin).tolist(), levels)
+    share = _layered_share(values, valid, spacing, levels, center)
     if np.count_nonzero(heights < -SKIN_HEIGHT) > 0.1 * len(tissue):
         share = 0  # z-scored inside a mask, so that nothing tells how dark bone would be
-    if is_slab(values.shape, spacing):
+    if slab:
         masked = np.mean(heights == 0) > FILL_SHARE
         return share > (SKULL_SHARE_IN_SLICES if masked else SKULL_SHARE)
     millilitres = len(tissue) * np.prod(np.multiply(steps, spacing)) / 1000

@@ -109,9 +109,7 @@ def fit_tissues(
 
     centers, spread = clustering.fit.model.centers, sample.grain
     depths = naming.depths_at(sample.indices, mask)
-    is_slice = np.squeeze(mask).ndim < 3
-    order = naming.order_by_depth(centers, spread, clustering.memberships, depths, is_slice)
-    by_depth = order
+    order = by_depth = naming.order_by_depth(centers, spread, clustering.memberships, depths)
     if contrasts:
         order = naming.order_by_contrast(centers, spread, contrasts)
     elif priors is not None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fcmseg.anatomy.bone import without_bone
 from fcmseg.anatomy.checks import Check, check_tissues
 from fcmseg.anatomy.contrast import Contrast
 from fcmseg.anatomy.extraction import Brain, find_brain
@@ -87,17 +88,20 @@ def segment_brain(
     atlas = [] if priors is None else inputs.open_priors(priors, scan, resample)
     truth = None if reference is None else _open_reference(reference, scan, resample)
 
-    def fitted(brain: Brain) -> tuple[Crop, Tissues]:
+    def fitted(brain: Brain) -> tuple[Crop, Tissues, int]:
+        """Also returns how many of the brain's voxels lack data."""
         inside = inputs.with_data(brain.mask, scan)
+        missing = int(np.count_nonzero(brain.mask) - np.count_nonzero(inside))
         crop = Crop.around(inside, scan.grid)
         values, inside = crop.copy(channels_of(scan)), crop.copy(inside)
         _check_register(scan, values, inside, crop)
-        return crop, fit_tissues(
+        # From the whole box, since a z-scored image's background shows where 0 was.
+        origin = zero_level(inputs.probes(values, crop.view(scan.valid)))
+        tissues = fit_tissues(
             values,
-            inside,
+            without_bone(values, inside, crop.spacing, origin),
             crop.spacing,
-            # From the whole box, since a z-scored image's background shows where 0 was.
-            zero_level(inputs.probes(values, crop.view(scan.valid))),
+            origin,
             contrasts=contrasts,
             priors=inputs.read_priors(atlas, crop, inside) if atlas else None,
             smoothing=smoothing,
@@ -105,18 +109,20 @@ def segment_brain(
             random_state=random_state,
             name=scan.name,
         )
+        return crop, tissues, missing
 
     brain = Brain(inputs.read_mask(given, scan), False) if given else _find_brain(scan, contrasts)
-    crop, tissues = fitted(brain)
+    crop, tissues, missing = fitted(brain)
     if brain.whole_head and _clearest(tissues.contrasts) != _clearest(contrasts):
         brain = _find_brain(scan, tissues.contrasts)
-        crop, tissues = fitted(brain)
-    result = _labelled(scan, brain, crop, tissues, lesions)
+        crop, tissues, missing = fitted(brain)
+    result = _labelled(scan, crop, tissues, missing, lesions)
     settings = {"contrast": contrasts, "lesions": lesions, "mask": given and given.name}
     settings |= {"priors": [prior.name for prior in atlas], "smoothing": smoothing, "bias": bias}
     settings |= {"resample": resample, "register": register, "seed": int(random_state)}
     result.details = {"settings": settings, "whole_head": brain.whole_head, **result.details}
-    result.extras = _extras(scan, brain, crop, tissues if save_bias else None)
+    extras = _bias_images(scan, crop, tissues) if save_bias else {}
+    result.extras = extras | ({"mask": lambda: np.sign(result.labels)} if brain.whole_head else {})
     result.inputs = [path for one in (given, truth, *atlas) if one for path in one.paths]
     for doubt in result.warnings:
         warnings.warn(doubt, FcmsegWarning, stacklevel=2)
@@ -128,13 +134,13 @@ def segment_brain(
 
 
 def _labelled(
-    scan: Image, brain: Brain, crop: Crop, tissues: Tissues, lesions: bool
+    scan: Image, crop: Crop, tissues: Tissues, missing: int, lesions: bool
 ) -> Segmentation:
     """The maps on the image's grid, and what was found on the way."""
     classes = (*TISSUES, LESION) if lesions else TISSUES
     fractions, labels = _zeros(len(classes), scan, np.float32), _zeros(1, scan, np.uint8)[0]
     amounts = tissues.write_maps(crop.view(fractions[: len(TISSUES)]), crop.view(labels))
-    checks = check_tissues(tissues, amounts / amounts.sum(), int(np.count_nonzero(brain.mask)))
+    checks = check_tissues(tissues, amounts / amounts.sum(), missing)
     result = Segmentation(
         image=scan,
         classes=classes,
@@ -221,15 +227,9 @@ def _findings(tissues: Tissues, checks: list[Check]) -> str:
     return "  ".join([*findings, f"{passed} of {len(checks)} plausibility checks passed."])
 
 
-def _extras(
-    scan: Image, brain: Brain, crop: Crop, tissues: Tissues | None
-) -> dict[str, Callable[[], np.ndarray]]:
-    """The mask if a skull was removed, and the field and corrected image if `tissues` is given."""
+def _bias_images(scan: Image, crop: Crop, tissues: Tissues) -> dict[str, Callable[[], np.ndarray]]:
+    """The field and the corrected image of each channel."""
     extras: dict[str, Callable[[], np.ndarray]] = {}
-    if brain.whole_head:
-        extras["mask"] = partial(brain.mask.view, np.uint8)
-    if tissues is None:
-        return extras
     field, inside = tissues.field, tissues.mask
 
     def placed(channel: int, corrected: bool) -> np.ndarray:

@@ -52,6 +52,10 @@ def test_missing_voxels_stay_out_of_the_mask():
     assert mask[50:53, 60:63, 91].all()
 
 
+def without_air():
+    return scanned(head_anatomy()) * (head_anatomy() != heads.AIR)
+
+
 def without_a_skull():
     anatomy = head_anatomy()
     return scanned(
@@ -66,10 +70,11 @@ def without_a_skull():
         (lambda: scanned(head_anatomy()), 0.002, "mm long"),
         (lambda: scanned(head_anatomy()), 2000, "mm long"),
         (lambda: scanned(head_anatomy())[:, :, 90], 2, "at least 30 mm"),
+        (lambda: without_air()[:, :, 90:93], 2, "at least 30 mm"),
         (without_a_skull, 2, "best candidate"),
         (lambda: np.random.default_rng(0).random((90, 100, 95)), 2, ""),
     ],
-    ids=["too small", "metres", "microns", "one slice", "no skull", "noise"],
+    ids=["too small", "metres", "microns", "one slice", "three slices", "no skull", "noise"],
 )
 def test_an_implausible_brain_is_refused(make, size, cause):
     values = make()

@@ -239,6 +239,16 @@ class TestMasks:
         assert str(doubts[0].message).startswith("CSF is")
         assert accuracy(found.labels, brains.fractions() * tight) > 0.98
 
+    @pytest.mark.parametrize("contrast", ["t2", "pd"])
+    def test_a_rim_of_bone_takes_no_class(self, contrast):
+        rim = ndimage.binary_dilation(brains.mask(), iterations=2) & ~brains.mask()
+        values = brains.values(contrast)
+        values[rim] = np.random.default_rng(0).uniform(8, 20, rim.sum())
+        found = segment_brain(nifti(values), rim | brains.mask())
+        assert found.details["contrast"] == [contrast]
+        assert not found.labels[rim].any()
+        assert accuracy(found.labels, brains.fractions() * [[[[0]]], [[[1]]], [[[1]]]]) > 0.96
+
     def test_empty(self):
         with pytest.raises(InputError, match="is empty"):
             segment_brain(scan(), np.zeros(brains.SHAPE, bool))
