@@ -4,7 +4,6 @@ Usage: python scripts/benchmark_head.py [accuracy] [stress] [speed] [lesions]
 Needs FCMSEG_DATA.
 """
 
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -13,10 +12,10 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 from scipy import ndimage
-from timing import best_seconds, evaluation_data
+from timing import best_command, best_seconds, evaluation_data, run_sections
 
 import fcmseg
-from fcmseg.anatomy.extraction import find_brain
+from fcmseg.anatomy.extraction.find import find_brain
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.anatomy import heads
@@ -71,10 +70,8 @@ def stress():
 def speed():
     images = MRI / "simulated/brainweb_1mm_n3_b20/t1.nii.gz", BRAINWEB / "t1.nii.gz"
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "fcmseg", "brain", "-q", "--overwrite", "-o", folder]
-        run = partial(subprocess.run, check=True, capture_output=True)
-        turns = [[best_seconds(partial(run, [*command, p]), 1) for p in images] for _ in range(5)]
-    stripped, whole = np.min(turns, axis=0)
+        options = ("-q", "--overwrite", "-o", folder)
+        stripped, whole = (best_command("brain", path, *options, repeats=5)[0] for path in images)
     print(f"fcmseg brain: stripped {stripped:.2f} s, head {whole:.2f} s, {whole / stripped:.2f}x")
     stripped, whole = (best_seconds(partial(find_brain, read(p), MILLIMETRE), 3) for p in images)
     print(f"find_brain: stripped {1000 * stripped:.0f} ms, head {1000 * whole:.0f} ms")
@@ -100,6 +97,4 @@ def lesions():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, stress, speed, lesions)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_sections(accuracy, stress, speed, lesions)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.anatomy.bone import without_bone
 from fcmseg.anatomy.checks import Check, check_tissues
 from fcmseg.anatomy.contrast import Contrast
-from fcmseg.anatomy.extraction import Brain, find_brain
+from fcmseg.anatomy.extraction.bone import without_bone
+from fcmseg.anatomy.extraction.find import Brain, find_brain
 from fcmseg.anatomy.tissues import Tissues, fit_tissues
 from fcmseg.errors import FcmsegWarning, InputError, OptionError
 from fcmseg.io.image import Image

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 import fcmseg
-from fcmseg.anatomy.extraction import find_brain
+from fcmseg.anatomy.extraction.find import find_brain
 from fcmseg.errors import InputError
 from tests.anatomy import heads
 from tests.anatomy.heads import SPACING, head_anatomy, scanned

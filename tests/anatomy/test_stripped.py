@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fcmseg.anatomy.extraction import find_brain
+from fcmseg.anatomy.extraction.find import find_brain
 from fcmseg.errors import InputError
 from tests.anatomy.heads import SPACING, ball, brain_anatomy, noisy, scanned
 
@@ -111,7 +111,7 @@ def test_refusals(values, cause):
 
 def test_a_stripped_brain_needs_no_heavy_library():
     code = (
-        "import sys, numpy as np; from fcmseg.anatomy.extraction import find_brain;"
+        "import sys, numpy as np; from fcmseg.anatomy.extraction.find import find_brain;"
         "find_brain(np.pad(np.ones((9, 9, 9)), 3), (1, 1, 1));"
         "assert not {'scipy', 'numba'} & set(sys.modules)"
     )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fcmseg.anatomy.head_envelope import FAT, Envelope, find_envelope, main_pieces
-from fcmseg.anatomy.head_tone import Fluid
-from fcmseg.anatomy.skull import LARGEST_BRAIN, LONGEST, SHORTEST, SLAB, is_slab
+from fcmseg.anatomy.extraction.envelope import FAT, Envelope, find_envelope, main_pieces
+from fcmseg.anatomy.extraction.skull import LARGEST_BRAIN, LONGEST, SHORTEST, SLAB, is_slab
+from fcmseg.anatomy.extraction.tone import Fluid
 from fcmseg.errors import InputError
 from fcmseg.spatial import morphology as shapes
 from fcmseg.spatial.morphology import Spacing
@@ -25,7 +25,7 @@ SPHERICITY = 0.6  # the area of a ball of the same volume, over its own. Brains 
 
 
 def head_mask(heights: np.ndarray, spacing: Spacing, name: str) -> np.ndarray:
-    """The brain and its CSF in a volume on the scale of `Levels`, or a refusal."""
+    """The brain and its CSF in a volume on the image's `Scale`, or a refusal."""
     extent = np.multiply(heights.shape, spacing)
     if not SHORTEST < extent.max() < LONGEST:
         raise _refusal(name, f"it is {extent.max():.4g} mm long, unlike a scan of a human head")

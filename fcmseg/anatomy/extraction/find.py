@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fcmseg.anatomy.skull import has_skull
-from fcmseg.anatomy.stripped import Levels, has_background, stripped_mask
+from fcmseg.anatomy.extraction.skull import has_skull
+from fcmseg.anatomy.extraction.stripped import Scale, has_background, stripped_mask
 from fcmseg.errors import InputError
 from fcmseg.spatial.morphology import Spacing
 
-BRIGHTEST = 8.0  # on the scale of `Levels`: above any tissue, so that only spikes are cut
+BRIGHTEST = 8.0  # on the image's `Scale`: above any tissue, so that only spikes are cut
 
 
 class Brain(NamedTuple):
@@ -45,25 +45,26 @@ def find_brain(
 
 
 def _find(values: np.ndarray, valid: np.ndarray, spacing: Spacing, name: str) -> Brain:
-    levels = Levels.of(values, valid)
-    if levels.span == 0:
+    scale = Scale.of(values, valid)
+    if scale.span == 0:
         raise InputError(f"{name} shows nothing but background; check that it is the right file.")
-    if has_skull(values, valid, spacing, levels):
-        return Brain(_in_head(values, valid, spacing, levels, name), whole_head=True)
-    if not has_background(values, valid, levels):
+    if has_skull(values, valid, spacing, scale):
+        return Brain(_in_head(values, valid, spacing, scale, name), whole_head=True)
+    if not has_background(values, valid, scale):
         raise InputError(
             f"{name} shows neither a skull nor an empty background, so the brain cannot be told "
             "from the rest. Pass a brain mask with --mask."
         )
-    return Brain(stripped_mask(values, valid, spacing, levels), whole_head=False)
+    return Brain(stripped_mask(values, valid, spacing, scale), whole_head=False)
 
 
 def _in_head(
-    values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels, name: str
+    values: np.ndarray, valid: np.ndarray, spacing: Spacing, scale: Scale, name: str
 ) -> np.ndarray:
-    from fcmseg.anatomy.head import head_mask  # SciPy and a kernel, which stripped images skip
+    # Imported late: a stripped image needs neither SciPy nor this kernel.
+    from fcmseg.anatomy.extraction.head import head_mask
 
-    heights = levels.heights(values)
+    heights = scale.heights(values)
     heights[~valid] = 0
     np.clip(heights, 0, BRIGHTEST, out=heights)
     return head_mask(heights, spacing, name) & valid

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from fcmseg.anatomy.head_tone import Tone
+from fcmseg.anatomy.extraction.tone import Tone
 from fcmseg.spatial import morphology as shapes
 from fcmseg.spatial.morphology import Spacing
 from fcmseg.spatial.resampling import blurred, regridded, resized
 from fcmseg.spatial.surface import cheapest_region
 
 # The core: white matter, which is the largest even region of a head.
-AIR = 0.2  # on the scale of `Levels`
+AIR = 0.2  # on the image's `Scale`
 EVEN_SHARE = 0.15  # of the head: more would let the core spread into muscle
 CORE_CENTER, CORE_REACH = 50.0, 85.0  # mm from the centre: it comes this near, and goes this far
 

@@ -7,13 +7,13 @@ import numpy as np
 from fcmseg.spatial import morphology as shapes
 from fcmseg.spatial.morphology import Spacing
 
-# Voxels that the levels of an image are read from: more buy no accuracy that matters here.
+# Voxels that the scale of an image is read from: more buy no accuracy that matters here.
 SAMPLE_SIZE = 100_000
 
 # The lowest value is a fill if it is this common. Noise and tissue spread over many values.
 FILL_SHARE = 0.1
 
-# Heights on the scale of `Levels`.
+# Heights on the image's `Scale`.
 RINGING = 0.03  # darker than even CSF on a T1, so it shows that there is a halo
 HALO = 0.1  # brighter than a halo's ripples and a background's noise
 
@@ -27,14 +27,14 @@ STRAY_SHARE = 0.02  # of the largest piece: above a marker's size, below a lobe'
 
 
 @dataclass(frozen=True)
-class Levels:
+class Scale:
     """An image's `background` value, and the `span` from there to its bright tissue."""
 
     background: float
     span: float
 
     @classmethod
-    def of(cls, values: np.ndarray, valid: np.ndarray) -> "Levels":
+    def of(cls, values: np.ndarray, valid: np.ndarray) -> "Scale":
         """The background is the median of the array's edges, where a head seldom reaches."""
         every = (slice(None, None, max(1, int((values.size / SAMPLE_SIZE) ** (1 / values.ndim)))),)
         sample = values[every * values.ndim][valid[every * values.ndim]].astype(np.float64)
@@ -70,24 +70,24 @@ def _edges(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[line].ravel() for line in lines])
 
 
-def has_background(values: np.ndarray, valid: np.ndarray, levels: Levels) -> bool:
+def has_background(values: np.ndarray, valid: np.ndarray, scale: Scale) -> bool:
     """Whether the image is empty at its edges, unlike a block cut from inside the body."""
-    edges = np.where(_edges(valid), levels.heights(_edges(values)), 0)
+    edges = np.where(_edges(valid), scale.heights(_edges(values)), 0)
     return bool(np.mean(edges == 0) > FILL_SHARE or np.quantile(np.abs(edges), 0.75) < HALO)
 
 
 def stripped_mask(
-    values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels
+    values: np.ndarray, valid: np.ndarray, spacing: Spacing, scale: Scale
 ) -> np.ndarray:
     """Every voxel that is not background, but for a halo and for objects apart from the brain."""
     spacing = np.maximum(spacing, FINEST).tolist()
-    mask = (values != levels.background) & valid
-    if _has_halo(values, mask, levels):
-        mask &= _inside_halo(np.where(valid, np.abs(levels.heights(values)), 0), spacing)
+    mask = (values != scale.background) & valid
+    if _has_halo(values, mask, scale):
+        mask &= _inside_halo(np.where(valid, np.abs(scale.heights(values)), 0), spacing)
     return _without_strays(mask, spacing)
 
 
-def _has_halo(values: np.ndarray, support: np.ndarray, levels: Levels) -> bool:
+def _has_halo(values: np.ndarray, support: np.ndarray, scale: Scale) -> bool:
     """Whether the image fades to nothing at its rim, instead of ending where a mask cut it."""
     rims, insides = [], []
     for axis in range(values.ndim):
@@ -96,7 +96,7 @@ def _has_halo(values: np.ndarray, support: np.ndarray, levels: Levels) -> bool:
         passed = np.cumsum(inside, axis=0, dtype=np.int32)
         rims.append(lines[inside & (passed == 1)])
         insides.append(lines[inside & (passed > 0.2 * passed[-1]) & (passed < 0.8 * passed[-1])])
-    rim, inner = (np.abs(levels.heights(np.concatenate(parts))) for parts in (rims, insides))
+    rim, inner = (np.abs(scale.heights(np.concatenate(parts))) for parts in (rims, insides))
     if not inner.size:
         return False
     darkest_tissue = np.quantile(inner, 0.01)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fcmseg.anatomy.stripped import FILL_SHARE, Levels
+from fcmseg.anatomy.extraction.stripped import FILL_SHARE, Scale
 from fcmseg.spatial.morphology import Spacing
 
-# Heights are on the scale of `Levels`: 0 is background, 1 bright tissue.
+# Heights are on the image's `Scale`: 0 is background, 1 bright tissue.
 SKIN_HEIGHT = 0.25
 
 REACH = 150  # mm from the centre, which is beyond the scalp of any head
@@ -28,11 +28,11 @@ SHORTEST, HEAD, LONGEST = 100.0, 190.0, 600.0  # mm of tissue along the longest 
 LARGEST_BRAIN = 2600.0  # mL, with room for the brains of templates, which are enlarged
 
 
-def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels) -> bool:
+def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, scale: Scale) -> bool:
     """Whether the image has the layers of a head, or more tissue than any brain."""
     steps = [max(1, length // 32) for length in values.shape]
     every = tuple(slice(None, None, step) for step in steps)
-    heights = np.where(valid[every], levels.heights(values[every]), 0)
+    heights = np.where(valid[every], scale.heights(values[every]), 0)
     tissue = np.argwhere(np.abs(heights) > SKIN_HEIGHT)
     if not tissue.size:
         return False
@@ -44,8 +44,8 @@ def has_skull(values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: L
     if slab and values.ndim == 3:  # rays would leave it at once, so one slice must tell
         thin = int(np.multiply(values.shape, spacing).argmin())
         values, valid = (array.take(int(center[thin]), thin) for array in (values, valid))
-        return has_skull(values, valid, np.delete(spacing, thin).tolist(), levels)
-    share = _layered_share(values, valid, spacing, levels, center)
+        return has_skull(values, valid, np.delete(spacing, thin).tolist(), scale)
+    share = _layered_share(values, valid, spacing, scale, center)
     if np.count_nonzero(heights < -SKIN_HEIGHT) > 0.1 * len(tissue):
         share = 0  # z-scored inside a mask, so that nothing tells how dark bone would be
     if slab:
@@ -60,7 +60,7 @@ def is_slab(shape: tuple[int, ...], spacing: Spacing) -> bool:
 
 
 def _layered_share(
-    values: np.ndarray, valid: np.ndarray, spacing: Spacing, levels: Levels, center: np.ndarray
+    values: np.ndarray, valid: np.ndarray, spacing: Spacing, scale: Scale, center: np.ndarray
 ) -> float:
     """The share of the visible surface under which there lies a dark layer."""
     directions = _spread(BUNDLES, values.ndim)
@@ -73,7 +73,7 @@ def _layered_share(
         voxel = np.rint(along / spacing[axis]).astype(np.intp)
         index.append(voxel.clip(0, length - 1))
         in_view &= voxel == index[-1]
-    rays = np.where(in_view & valid[*index], levels.heights(values[*index]), 0)
+    rays = np.where(in_view & valid[*index], scale.heights(values[*index]), 0)
 
     surface = (np.abs(rays) > SKIN_HEIGHT).argmax(axis=-1, keepdims=True)
     under = np.minimum(surface + np.arange(DEPTH), REACH)

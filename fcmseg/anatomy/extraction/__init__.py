@@ -1,0 +1,1 @@
+"""Telling the brain from what lies around it. Start at `find`."""
