@@ -7,10 +7,7 @@ speed is always measured afresh.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 import warnings
 import zlib
 from functools import partial
@@ -18,10 +15,11 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from timing import best_seconds, evaluation_data
+from timing import best_command, best_seconds, evaluation_data
 
 import fcmseg
 
+SAMPLES = Path(__file__).parents[1] / "data_samples"
 TISSUES = ("csf", "gm", "wm")
 # Levels of CSF, grey and white matter.
 CONTRASTS = {"t2": (300, 110, 80), "pd": (110, 95, 78), "flair": (15, 100, 80)}
@@ -118,6 +116,23 @@ def simulated(mri, methods):
         row(f"{name}: mean", "", "", "", np.mean(means))
 
 
+def unbiased(mri, _):
+    row("images with no added field", "mean Dice", "--no-bias")
+    cases = {
+        "MNI sample": (load(SAMPLES / "brain_t1.nii.gz"), read(SAMPLES / "brain_labels.nii.gz"))
+    }
+    for case in sorted(path.parent for path in mri.glob("simulated/*/pve_wm.nii.gz")):
+        labels, truth = read(case / "labels.nii.gz"), true_fractions(case)
+        mixed = truth / truth.sum(axis=0).clip(1e-6) * (labels > 0)
+        values = degraded(np.tensordot((30, 75, 100), mixed, 1), 0.05, 0, 0)
+        cases[case.name.split("_n")[0]] = (
+            nib.Nifti1Image(values, load(case / "t1.nii.gz").affine),
+            labels,
+        )
+    for name, (scan, labels) in cases.items():
+        row(name, *(dice(ours(scan, bias=bias), labels).mean() for bias in (True, False)))
+
+
 def ibsr(mri, methods):
     print("These labels call the CSF in the sulci grey matter, which holds down both Dice scores.")
     row("", "Dice CSF", "GM", "WM", "CSF share")
@@ -193,25 +208,33 @@ def speed(mri, methods):
     scan = load(path)
     row("1 mm stripped brain", "seconds", "MB")
     row("in memory", best_seconds(lambda: ours(scan)))
-    row("whole command", *min(run_command(path) for _ in range(3)))
+    row("whole command", *command(path))
     for setting in list(methods)[1:]:
         row(f"{setting} + Atropos, in memory", best_seconds(partial(atropos, scan, setting), 1))
 
 
-def run_command(path):
-    """Seconds and peak MB. The process reports its own peak: a child starts with its parent's."""
-    program = (
-        "import sys; from fcmseg.cli.main import main; assert not main(sys.argv[1:]); "
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
+def growth(mri, _):
+    row("whole command", "seconds", "MB", "x time", "x memory")
+    for name in ("simulated/brainweb_1mm_n3_b20", "whole_head/brainweb"):
+        scan = load(mri / name / "t1.nii.gz")
+        values = np.kron(np.asanyarray(scan.dataobj), np.ones((2, 2, 2), np.int16))
+        fine = nib.Nifti1Image(values.astype(np.int16), scan.affine @ np.diag([0.5, 0.5, 0.5, 1]))
+        with tempfile.TemporaryDirectory() as folder:
+            fine.to_filename(f"{folder}/fine.nii.gz")
+            usual, large = map(command, (mri / name / "t1.nii.gz", f"{folder}/fine.nii.gz"))
+        row(f"{Path(name).parent}, 1 mm", *usual)
+        row(f"{Path(name).parent}, 0.5 mm", *large, *np.divide(large, usual).round(1))
+
+
+def command(path):
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        command = [sys.executable, "-c", program, "brain", path, "-o", folder, "-q"]
-        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-        return time.perf_counter() - start, int(output.split()[-1]) / 1000
+        return best_command("brain", path, "-o", folder, "-q", "--overwrite")
 
 
-SECTIONS = {one.__name__: one for one in (simulated, ibsr, stability, fast, contrasts, speed)}
+SECTIONS = {
+    one.__name__: one
+    for one in (simulated, unbiased, ibsr, stability, fast, contrasts, speed, growth)
+}
 
 
 def main():
