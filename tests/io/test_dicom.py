@@ -225,7 +225,10 @@ def test_overlapping_segments_need_a_choice(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("dcm2niix"), reason="dcm2niix is not installed")
 def test_dcm2niix_places_the_series_alike(tmp_path):
-    folder = save(tmp_path / "t1", slices(SliceThickness=3, ImageType=r"ORIGINAL\PRIMARY\M"))
+    series = slices(SliceThickness=3, ImageType=r"ORIGINAL\PRIMARY\M")
+    for number, item in enumerate(series, 1):
+        item.InstanceNumber = number  # without it, dcm2niix goes by a hash of the random UID
+    folder = save(tmp_path / "t1", series)
     subprocess.run(
         ["dcm2niix", "-f", "t1", "-o", tmp_path, folder], capture_output=True, check=True
     )
