@@ -19,6 +19,7 @@ _GREY_REACH = 0.5
 # On a T1, CSF has 0.2 to 0.6 of grey matter's signal. A cluster with much more is grey matter.
 _USUAL_CSF, _BRIGHTEST_CSF = 0.4, 0.75
 _MIN_VOXELS = 10  # to take a level from; with fewer, the fuzzy centre stands
+_EDGE_NOISE = 0.5  # of the noise: what smoothing leaves at edges, beyond that in flat tissue
 _LEAST_SCATTER = 0.01  # of a channel's spread: an image without noise has none
 
 
@@ -49,15 +50,17 @@ class Levels:
 
 
 def find_levels(
-    sample: Sample, unsmoothed: np.ndarray, centers: np.ndarray, noise: np.ndarray, left: float
+    sample: Sample, unsmoothed: np.ndarray, centers: np.ndarray, noise: np.ndarray
 ) -> Levels:
     """From the fuzzy `centers` of a sample that is free of bias, in the order of the tissues.
 
-    `noise` is that of the `unsmoothed` values, and `left` the share of it that the sample has.
+    `noise` is that of the `unsmoothed` values.
     """
     levels = Levels(centers, sample.grain)
     for _ in range(2):
-        levels = replace(levels, scatter=np.maximum(_flat_scatter(sample, levels), left * noise))
+        levels = replace(
+            levels, scatter=np.hypot(_flat_scatter(sample, levels), _EDGE_NOISE * noise)
+        )
         levels = replace(levels, values=_pure_values(sample, unsmoothed, levels))
     return levels if len(noise) == 1 else _weighed(sample, levels, noise)
 

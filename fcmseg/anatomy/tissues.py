@@ -18,7 +18,7 @@ from fcmseg.spatial.field import BiasField
 from fcmseg.spatial.morphology import block_factors, grow, pooled, unpooled
 from fcmseg.spatial.noise import estimate_noise
 from fcmseg.spatial.sampling import Sample, draw_sample
-from fcmseg.spatial.smoothing import NOISE_LEFT, smooth
+from fcmseg.spatial.smoothing import smooth
 from fcmseg.spatial.windows import whole
 
 _M = 2.0
@@ -122,9 +122,9 @@ def fit_tissues(
 
     stacked = np.array([sample.values, sample.around, values[:, *sample.indices]])
     own, around, unsmoothed = clustering.field.correct_at(stacked, sample.indices)
-    corrected, left = replace(sample, values=own, around=around), NOISE_LEFT if smoothing else 1
+    corrected = replace(sample, values=own, around=around)
     centers = with_room_for_csf(centers[order], origin)
-    levels = find_levels(corrected, unsmoothed, centers, noise, left)
+    levels = find_levels(corrected, unsmoothed, centers, noise)
     contrasts = tuple(contrasts or map(naming.contrast_of, levels.values.T))
     agrees = by_depth in (None, order)
     return Tissues(smoothed, mask, priors, noise, origin, clustering, levels, contrasts, agrees)

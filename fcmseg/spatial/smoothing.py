@@ -21,9 +21,6 @@ from fcmseg.spatial.morphology import bounding_box
 #: How far from a voxel the input can change its result: 2 to fill gaps, 2 for blocks, 1 to average.
 HALO = 5
 
-#: The share of the noise that is left in a flat region of a volume.
-NOISE_LEFT = 0.3
-
 # Both in noise standard deviations. More of either removes more noise, and more thin structure.
 _SHRINKAGE = 1.75  # cosine coefficients below this are dropped
 _LIKENESS = 0.65  # the width of the range kernel
