@@ -26,8 +26,8 @@ from fcmseg.spatial.sampling import Sample, draw_sample
 # The ridge on a degree's terms is _CAUTION * disagreement / (usual size^2 + present size^2), so a
 # field that has shown itself to be strong is hardly held back. Sizes are root mean squares of log
 # gain. More caution takes less anatomy for a field, and leaves more of a true one.
-_CAUTION = 0.3
-_USUAL_SIZES = np.array([0.03, 0.015, 0.01])  # of degrees 1, 2 and 3
+_CAUTION = 0.45
+_USUAL_SIZES = np.array([0.05, 0.015, 0.01])  # of degrees 1, 2 and 3
 # The classes also disagree while a strong field still muddles them, so the ridge comes in slowly.
 _BOLD_ROUNDS = 8
 _CELLS = 8  # along each axis: within one, classes count as near; about 2 cm in a head

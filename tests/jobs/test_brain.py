@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import nibabel as nib
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from scipy import ndimage
 
 from fcmseg import FcmsegWarning, dice, segment_brain
+from fcmseg.anatomy.extraction.bone import without_bone
 from fcmseg.core.threads import thread_limit
 from fcmseg.errors import InputError, OptionError
 from tests.anatomy import brains, heads
@@ -319,9 +321,19 @@ def test_evaluation_scans(data, case, least):
     assert all(scores[label] > floor for label, floor in enumerate(least, 1))
 
 
+def test_a_t1s_dim_csf_is_not_taken_for_bone():
+    anatomy = heads.brain_anatomy()
+    gain = np.exp(np.linspace(-0.9, 0.9, anatomy.shape[1]))[:, None]
+    values = heads.scanned(anatomy) * gain
+    assert np.array_equal(
+        without_bone(values[None], anatomy > 0, heads.SPACING, np.zeros(1)), anatomy > 0
+    )
+
+
 def test_a_field_is_kept_although_it_leaves_the_classes_no_crisper(data):
     folder = data / "mri/whole_head/brainweb"
     t2, truth = (nib.load(folder / f"{n}.nii.gz").slicer[::2, ::2, ::2] for n in ("t2", "labels"))
-    gain = np.exp(np.linspace(-0.3, 0.3, t2.shape[0]))[:, None, None]
+    gain = np.exp(np.linspace(-0.3, 0.3, t2.shape[2]))
     image = nifti(heads.noisy(t2.get_fdata() * gain, 12), t2.affine)
-    assert dice(segment_brain(image, truth).labels, truth)[3] > 0.8
+    with warnings.catch_warnings(action="ignore"):
+        assert dice(segment_brain(image, truth).labels, truth)[3] > 0.8

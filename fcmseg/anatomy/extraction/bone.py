@@ -22,10 +22,10 @@ def without_bone(
     deep = _deep(inside, np.multiply(spacing, steps).tolist())
     if not deep.any():
         return mask
-    low, middle, high = np.quantile(values[:, deep], [_TAIL, 0.5, 1 - _TAIL], axis=1)
-    if (high - middle <= middle - low).any():
+    low, middle, high = np.quantile(values[:, deep], [_TAIL, 0.5, 1 - _TAIL], axis=1) - origin
+    if (high * low <= middle**2).any():  # the longer tail is CSF; as ratios, whatever the bias
         return mask
-    floor = np.minimum(low, origin + _BONE * (middle - origin))[0]
+    floor = origin[0] + min(low[0], _BONE * middle[0])
     if np.sum(inside & ~deep & (values[0] < floor)) < _LEAST_SHARE * inside.sum():
         return mask
     # One voxel more, since a mix of bone and CSF looks like tissue.
