@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,9 @@ def row_spans(n_samples: int, width: int) -> list[slice]:
 def pack(samples: NDArray[Any], frame: Frame, out: Singles) -> bool:
     """Fill `out` with the samples in working units. False if any of them is not finite."""
     rows = unit_length(samples) if frame.angular else samples
-    rows = np.asarray(rows, exact_float(rows.dtype)).view()
+    # The kernel is vectorised only for strides that it knows, which repays a copy.
+    order: Literal["C", "F"] = "F" if abs(rows.strides[0]) < abs(rows.strides[1]) else "C"
+    rows = np.asarray(rows, exact_float(rows.dtype), order).view()
     rows.flags.writeable = False  # one compiled form for writable and read-only input
     return bool(kernels.pack(rows, frame.origin, 1 / frame.scale, out))
 

@@ -33,21 +33,21 @@ def pack(samples: NDArray[Any], origin: Doubles, gain: float, blocks: Singles) -
     n_samples, n_features = samples.shape
     finite = True
     for index in range(len(blocks)):
-        rows = samples[index * BLOCK :]
+        first = np.uintp(index * BLOCK)  # unsigned indices need no check of their sign
         size = min(BLOCK, n_samples - index * BLOCK)
         for feature in range(n_features):
             row, shift = blocks[index, feature], origin[feature]
-            for sample in range(size):
-                row[sample] = (rows[sample, feature] - shift) * gain
+            for at in range(np.uintp(size)):
+                row[at] = (samples[first + at, feature] - shift) * gain
             for sample in range(size, BLOCK):
                 row[np.uintp(sample)] = 0
             ordinary = True
             for sample in range(BLOCK):
                 ordinary &= abs(row[sample]) <= np.float32(FARTHEST)
             if not ordinary:
-                for sample in range(size):
-                    finite &= math.isfinite(rows[sample, feature])
-                    row[sample] = max(-FARTHEST, min(FARTHEST, row[sample]))
+                for at in range(np.uintp(size)):
+                    finite &= math.isfinite(samples[first + at, feature])
+                    row[at] = max(-FARTHEST, min(FARTHEST, row[at]))
     return finite
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fcmseg.core.jit import kernel
 from fcmseg.core.threads import thread_map
 from fcmseg.errors import OptionError
 from fcmseg.io.atomic import PathLike, check_free, staged
@@ -183,9 +184,14 @@ def _scene_layers(maps: Maps, request: Request) -> list[np.ndarray]:
 
 def _as_bytes(bands: np.ndarray) -> np.ndarray:
     stored = np.empty(bands.shape, np.uint8)
-    for band, out in zip(bands, stored, strict=True):  # one at a time stays in the cache
-        np.add(band * np.float32(_FULL), np.float32(0.5), out=out, casting="unsafe")
+    _round_to_bytes(bands.ravel(), stored.ravel())
     return stored
+
+
+@kernel
+def _round_to_bytes(shares: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(shares)):
+        out[at] = np.int32(shares[at] * np.float32(_FULL) + np.float32(0.5))
 
 
 def _write(path: Path, make: Callable[[], np.ndarray], result: Segmentation) -> None:

@@ -115,7 +115,9 @@ class HaloReader:
         asker = self._asking.get(key_of(window))
         if asker is None or len(self._asking) < len(self._cells):
             return self._read(window)
-        pieces = [(self._piece(owner, asker), shared) for owner, shared in self._owners(asker)]
+        # The farthest tile first: the thread before this one is still reading the one next to it.
+        owners = reversed(self._owners(asker))
+        pieces = [(self._piece(owner, asker), shared) for owner, shared in owners]
         values = np.empty((len(pieces[0][0][0]), *shape_of(window)), pieces[0][0][0].dtype)
         valid = np.empty(shape_of(window), bool)
         for piece, shared in pieces:
