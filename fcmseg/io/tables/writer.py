@@ -41,7 +41,7 @@ def write_csv(path: Path, table: Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
     with path.open("wb") as file:
         file.writelines([_joined(_cells(pa.array(list(table), pa.string())), ","), b"\n"])
-        for turn in spans(len(blocks), thread_count()):
+        for turn in spans(len(blocks), 4 * thread_count()):
             for text in thread_map(lines, blocks[turn]):
                 file.writelines([text, b"\n"])
 
@@ -75,8 +75,13 @@ def _cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         text = pa.concat_arrays(text.chunks)
     if pa.types.is_primitive(column.type) or pa.types.is_fixed_size_binary(column.type):
         return text
-    if not _matches(text, f"{_FORMULA}|{_NEEDS_QUOTES}").true_count:
+    suspect = _matches(text, f"{_FORMULA}|{_NEEDS_QUOTES}").fill_null(False)
+    if not suspect.true_count:
         return text
+    return pc.replace_with_mask(text, suspect, _escaped(text.filter(suspect)))
+
+
+def _escaped(text: pa.Array) -> pa.Array:
     formula = pc.and_not(_matches(text, _FORMULA), _matches(text, _SIGNED_NUMBER))
     text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")

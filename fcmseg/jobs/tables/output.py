@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fcmseg.core.profiles import KINDS
-from fcmseg.core.threads import thread_map
+from fcmseg.core.threads import thread_count, thread_limit, thread_map
 from fcmseg.io.atomic import PathLike, staged
 from fcmseg.io.tables.writer import fractions, write_csv
 
@@ -27,6 +27,7 @@ def file_names(stem: str) -> list[str]:
 
 def save(result: Clustering, directory: PathLike, stem: str, overwrite: bool) -> list[Path]:
     rows, centers, picture, record = names = file_names(stem)
+    threads = thread_count()
     with staged(directory, names, overwrite=overwrite, inputs=result.inputs) as scratch:
 
         def draw() -> None:
@@ -37,7 +38,8 @@ def save(result: Clustering, directory: PathLike, stem: str, overwrite: bool) ->
             given, added = result.features.table.columns, _added(result)
             text = {name: fractions(c) for name, c in added.items() if isinstance(c, np.ndarray)}
             kept = dict(zip(_apart(list(given), added), given.values(), strict=True))
-            write_csv(scratch / rows, kept | added | text)
+            with thread_limit(threads):  # a long table goes on well after the picture is done
+                write_csv(scratch / rows, kept | added | text)
             write_csv(scratch / centers, cluster_rows(result))
 
         thread_map(lambda task: task(), (draw, write))  # Arrow releases the GIL that drawing holds
