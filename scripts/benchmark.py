@@ -24,7 +24,7 @@ ENVIRONMENTS = {
 }
 TOPICS = {
     "engine": ("peers", []),
-    "brain": ("ants", ["--peer", "n4", "tuned"]),
+    "brain": ("ants", ["--peer", "n4", "tuned", "alone", "--cache", ROOT / "build" / "atropos"]),
     "head": ("peers", []),
     "segment": ("peers", []),
     "tables": ("peers", []),
