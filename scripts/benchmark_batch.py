@@ -7,6 +7,7 @@ fcmseg's times are of whole commands.
 """
 
 import argparse
+import gzip
 import os
 import random
 import shutil
@@ -151,8 +152,8 @@ def kills(folder, options):
 
 def differing(some, others):
     def same(path):
-        other = others / path.name
-        return other.exists() and path.read_bytes() == other.read_bytes()
+        pair = (path, others / path.name)
+        return pair[1].exists() and len({gzip.decompress(one.read_bytes()) for one in pair}) == 1
 
     return [path for path in some.glob("*.nii.gz") if not same(path)]
 

@@ -8,7 +8,7 @@ from isal import isal_zlib
 
 from fcmseg.core.threads import spans, thread_count, thread_map
 
-# No name and no time stamp, so that equal results are equal files.
+# With no name and no time stamp.
 _HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 _LEVEL = 1  # of 0 to 3: 0 has fixed codes and doubles a sparse map; 2 and 3 gain under 2 %
 _PIECES_PER_THREAD = 16  # compressed pieces held in memory before they are written
@@ -17,7 +17,7 @@ Piece = Callable[[], bytes | memoryview]
 
 
 class GzipWriter:
-    """Compresses pieces side by side, into the same bytes whatever the number of threads."""
+    """Compresses pieces side by side. ISA-L may pack equal pieces into different bytes."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream

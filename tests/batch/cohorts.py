@@ -1,6 +1,7 @@
 """Small cohorts, and ways to watch a batch that runs in another process."""
 
 import csv
+import gzip
 import json
 import subprocess
 import sys
@@ -64,7 +65,7 @@ def statuses(output):
 
 
 def images(output):
-    return {path.name: path.read_bytes() for path in output.glob("*.nii.gz")}
+    return {path.name: gzip.decompress(path.read_bytes()) for path in output.glob("*.nii.gz")}
 
 
 def start(*arguments):

@@ -20,7 +20,7 @@ def test_train_then_reuse_the_model_on_the_sample_scene(run, samples, tmp_path):
     model = tmp_path / "a/simulated_scene_model.json"
     assert run("segment", image, "-o", tmp_path / "b", "--model", model, "-q").err == ""
     first, second = (tmp_path / folder / "simulated_scene_labels.tif" for folder in "ab")
-    assert first.read_bytes() == second.read_bytes()
+    assert (fcmseg.load(first).data == fcmseg.load(second).data).all()
 
 
 def test_a_stripped_brain_says_that_its_fill_was_left_out(run, samples, tmp_path):

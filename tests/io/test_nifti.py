@@ -103,16 +103,13 @@ def test_a_flipped_bit_fails_the_checksum(tmp_path):
         fcmseg.load(tmp_path / "t1.nii.gz")
 
 
-def test_a_map_is_one_gzip_member_with_the_same_bytes_on_any_threads(tmp_path):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_map_is_one_gzip_member_on_any_threads(threads, tmp_path):
     data = np.random.default_rng(0).random((120, 100, 70), np.float32).clip(0.7) - np.float32(0.7)
-    grid, packed = Grid.of_volume(data.shape, AFFINE), set()
-    for threads in (1, 3):
-        with thread_limit(threads):
-            write_volume(tmp_path / "map.nii.gz", data, grid)
-        packed.add((tmp_path / "map.nii.gz").read_bytes())
+    with thread_limit(threads):
+        write_volume(tmp_path / "map.nii.gz", data, Grid.of_volume(data.shape, AFFINE))
     inflater = zlib.decompressobj(wbits=31)
-    (only,) = packed
-    assert inflater.decompress(only)[352:] == data.tobytes("F")
+    assert inflater.decompress((tmp_path / "map.nii.gz").read_bytes())[352:] == data.tobytes("F")
     assert inflater.eof
     assert not inflater.unused_data
     other = SimpleITK.ReadImage(str(tmp_path / "map.nii.gz"))

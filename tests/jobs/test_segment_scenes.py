@@ -95,7 +95,8 @@ def test_the_window_size_changes_no_bit(tmp_path, options):
     for window in (512, 37, 16):
         result = fcmseg.segment(path, 3, window=window, **options)
         written = result.save(tmp_path / str(window), float32=True)
-        files.append([file.read_bytes() for file in written if file.suffix in (".tif", ".png")])
+        stored = [file for file in written if file.suffix in (".tif", ".png")]
+        files.append([fcmseg.load(file).data.tobytes() for file in stored])
     assert files[0] == files[1] == files[2]
 
 
