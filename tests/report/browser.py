@@ -1,15 +1,18 @@
 """Debian's chromium, driven over its DevTools pipe."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from itertools import count
 
 _FLAGS = (
-    "--headless --no-sandbox --disable-gpu --disable-dev-shm-usage --remote-debugging-pipe "
+    "--headless --disable-gpu --disable-dev-shm-usage --remote-debugging-pipe "
     "--disable-background-networking --disable-component-update --no-first-run "
-    "--window-size=1400,1000"
+    "--disable-quic --disable-sync --window-size=1400,1000"
 )
+if hasattr(os, "geteuid") and os.geteuid() == 0:  # it will not start as root otherwise
+    _FLAGS += " --no-sandbox"
 
 
 class Page:
