@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from skimage.measure import label
 
 from fcmseg.anatomy.contrast import CSF, GM, WM
 from fcmseg.anatomy.tissues import Tissues
@@ -96,7 +96,7 @@ def _patch_belief(
     white = np.ascontiguousarray(fractions[WM])
 
     def at(cut: float) -> np.ndarray:
-        patches, count = ndimage.label(deep & (excess > cut))
+        patches, count = label(deep & (excess > cut), connectivity=1, return_num=True)
         inside = patches > 0
         members = patches[inside]
         voxels = np.bincount(members, minlength=count + 1)
@@ -125,7 +125,7 @@ def _means(patches: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 
 def _measured(lesion: np.ndarray, values: np.ndarray, spacing: Spacing) -> Lesions:
     """Voxels that touch, even at a corner, are one lesion."""
-    pieces, number = ndimage.label(lesion, np.ones((3,) * lesion.ndim))
+    pieces, number = label(lesion, return_num=True)
     volumes = np.bincount(pieces[lesion], minlength=1) * np.prod(spacing) / 1000
     center = values[:, lesion].mean(axis=1) if number else np.full(len(values), np.nan)
     return Lesions(number, float(volumes.sum()), float(volumes.max()), center)
