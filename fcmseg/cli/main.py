@@ -41,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (CycloptsError, FcmsegError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, CycloptsError | OptionError) else 1
+    except MemoryError:
+        print("error: out of memory; use a smaller input or a larger machine.", file=sys.stderr)
+        return 1
 
 
 def program() -> int:

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from fcmseg.core.backends import on_host
 from fcmseg.core.frame import Frame
 from fcmseg.core.kernels import FARTHEST, Doubles
-from fcmseg.core.model import DISTANCES, Model
+from fcmseg.core.model import DISTANCES, WITH_COVARIANCES, Model
 from fcmseg.core.starts import STARTS, Start
 from fcmseg.errors import InputError, OptionError
 
 MOST_CLUSTERS = 4096
+_MOST_COVARIANCES = 2**24  # clusters x features^2: 16 clusters of 1,024 features
 _MOST_BITS = 900  # in clusters^m, the inverse of a flat u^m; float64 has 1022
 _WIDEST_SPREAD = 1e120  # its square, summed over far samples, stays within float64
 
@@ -58,6 +59,15 @@ def check_settings(
         )
     if distance not in DISTANCES:
         raise OptionError(f"distance must be one of {', '.join(DISTANCES)}, not {distance!r}.")
+
+
+def check_covariances(distance: str, n_clusters: int, n_features: int) -> None:
+    if distance in WITH_COVARIANCES and n_clusters * n_features**2 > _MOST_COVARIANCES:
+        raise InputError(
+            f"With {n_clusters} clusters, the {distance} distance takes at most "
+            f"{math.isqrt(_MOST_COVARIANCES // n_clusters):,} features, not {n_features:,}; keep "
+            "some principal components, or use the euclidean distance."
+        )
 
 
 def checked_init(init: Any, n_clusters: int, shape: tuple[int, ...]) -> Start | Doubles | Model:

@@ -53,6 +53,7 @@ def fit(
         distance, m = init.distance, init.m if m is None else m
     checks.check_settings(n_clusters, m, n_init, max_iter, tol, distance, shrinkage, noise)
     data = place(samples, device)
+    checks.check_covariances(distance, n_clusters, data.shape[1])
     init = checks.checked_init(init, n_clusters, data.shape)
     weights = checks.checked_weights(weights, data.shape[0])
     given = not isinstance(init, str)

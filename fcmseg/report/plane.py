@@ -29,7 +29,7 @@ class Plane:
         if feature_names is None:
             feature_names = getattr(samples, "columns", None)
         self._names = [*short_names(feature_names, width), "largest membership"][:2]
-        self._origin, self._plane = np.zeros(width), np.eye(width)
+        self._origin, self._plane = np.zeros(width), np.eye(width, min(width, 2))
         if width > 2:
             self._origin = self.samples.mean(axis=0)
             some = self.samples[sample_rows(len(rows), max(_PLANE_CELLS // width, 200), 0)]

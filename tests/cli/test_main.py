@@ -54,3 +54,13 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(samples, tmp_path):
     done = python("-m", "fcmseg", "score", *folders, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0
     assert rb"M\xfcller" in done.stdout
+
+
+def test_running_out_of_memory_is_one_line(run, samples, tmp_path, monkeypatch):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr("fcmseg.jobs.brain.fit_tissues", exhausted)
+    code, _, message = run("brain", samples / "brain_t1.nii.gz", "-o", tmp_path)
+    assert code == 1
+    assert message.startswith("error: out of memory")

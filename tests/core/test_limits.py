@@ -131,3 +131,9 @@ def test_seeding_holds_no_table_of_every_distance():
     samples = oracle.blobs(40_000, 2, 100, apart=100)[0]
     starter = Starter(samples, Frame.around(samples[:512]), 100, np.random.default_rng(0))
     assert peak_bytes(lambda: starter.draw("k-means++", 2)) < 4 * 100 * len(samples)
+
+
+def test_covariances_too_large_to_hold_are_refused():
+    samples = np.random.default_rng(0).normal(size=(10, 3000))
+    with pytest.raises(FcmsegError, match="at most 2,896 features, not 3,000"):
+        fit(samples, 2, distance="gath-geva")

@@ -197,3 +197,8 @@ def test_record_numbers_are_not_measurements(frame):
 
 def test_every_column_of_a_bare_array_is_clustered(frame):
     assert cluster(np.column_stack([np.arange(40), frame.height]), 2).centers.shape == (2, 2)
+
+
+def test_too_many_clusters_are_refused_at_once(frame):
+    with pytest.raises(OptionError, match="at most 255 clusters"):
+        cluster(frame, 256)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
@@ -6,6 +8,7 @@ from matplotlib.figure import Figure
 from fcmseg import FuzzyCMeans, search
 from fcmseg.report import plots
 from fcmseg.report.colors import NOISE_COLOR, class_colors, to_rgb
+from fcmseg.report.plane import Plane
 
 
 def partition(features):
@@ -67,3 +70,12 @@ def test_names_are_text_and_a_new_figure_shows_itself():
     ax = plots.plot_centers(partition(2)[2], feature_names=names)
     assert [tick.get_text() for tick in ax.get_yticklabels()] == names
     assert ax.figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_plane_through_many_features_holds_no_square_of_them():
+    samples, memberships, centers = partition(5000)
+    tracemalloc.start()
+    Plane(samples, memberships, centers, None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * samples.nbytes

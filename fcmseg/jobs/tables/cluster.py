@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +28,7 @@ from fcmseg.jobs.tables.result import Clustering
 log = logging.getLogger("fcmseg")
 
 _DECIMAL_MARKS = {None: None, "point": ".", "comma": ","}
+_MOST_CLUSTERS = 255  # each is a column of the output, and each pair is compared
 _MANY_GAPS = 0.2  # of the rows: leaving out more than this deserves a warning, not just a count
 _WILD = 0.9  # of a column's variance: one value that makes more leaves the others no say
 _FEWEST_TO_TELL_WILD = 20  # rows
@@ -76,6 +78,11 @@ def cluster(
     """
     if decimal not in _DECIMAL_MARKS:
         raise OptionError(f"decimal must be 'point' or 'comma', not {decimal!r}.")
+    if isinstance(n_clusters, Integral) and n_clusters > _MOST_CLUSTERS:
+        raise OptionError(
+            f"A table can have at most {_MOST_CLUSTERS} clusters, not {n_clusters}; for more, use "
+            "fcmseg.FuzzyCMeans."
+        )
     if key is not None and previous is None:
         raise OptionError("--key matches rows to an earlier snapshot; pass --previous too.")
     if device == "cuda":
