@@ -8,6 +8,8 @@ from fcmseg.jobs.result import Segmentation
 from fcmseg.jobs.survey import Overview
 from fcmseg.report.sheet import Summary, shortened
 
+_MOST_SCORES = 24  # labels whose Dice is written on the picture; the result file has them all
+
 
 def draw(result: Segmentation, overview: Overview | None) -> bytes:
     image, summary = result.image, _summary(result)
@@ -65,6 +67,8 @@ def _score_lines(result: Segmentation) -> list[str]:
         for code, row in scores["labels"].items()
         if row["dice"] is not None
     ]
+    if len(each) > _MOST_SCORES:
+        each[_MOST_SCORES:] = [f"and {len(each) - _MOST_SCORES:,} more"]
     overall = [
         f"{title} {scores[key]:.3f}"
         for key, title in (("mean_dice", "mean Dice"), ("accuracy", "accuracy"))

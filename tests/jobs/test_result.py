@@ -108,3 +108,14 @@ def test_a_users_text_stays_text_in_the_picture_and_the_notebook(tmp_path):
     result = fcmseg.segment(path, 3, class_names={1: hostile})
     assert result._repr_png_().startswith(b"\x89PNG")
     assert "<b>" not in result._repr_html_()
+
+
+def test_a_reference_of_many_labels_does_not_stretch_the_picture():
+    values = np.random.default_rng(0).normal(size=(60, 50))
+
+    def height(n_labels):
+        reference = np.arange(values.size).reshape(values.shape) % n_labels + 1
+        picture = fcmseg.segment(values, 2, reference=reference).picture()
+        return int.from_bytes(picture[20:24])
+
+    assert height(1000) < height(30) + 50
