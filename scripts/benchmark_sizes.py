@@ -2,8 +2,8 @@
 
     python scripts/benchmark_sizes.py [tables] [volumes] [commands]
 
-Nothing was tuned on these shapes, types and settings. `volumes` and `commands` enlarge the sample
-brain, and need no evaluation data.
+No default was tuned on these shapes, types and settings. `volumes` and `commands` enlarge the
+sample brain, and need no evaluation data.
 """
 
 import os
