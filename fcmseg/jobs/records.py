@@ -1,11 +1,16 @@
 """Records as strict JSON, which every reader takes."""
 
+import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(strict_json(content), indent=2) + "\n", encoding="utf-8")
 
 
 def strict_json(value: Any) -> Any:

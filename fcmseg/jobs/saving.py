@@ -18,7 +18,7 @@ from fcmseg.io.atomic import PathLike, check_free, staged
 from fcmseg.io.image import Image
 from fcmseg.io.write import write_volume
 from fcmseg.jobs.maps import Maps, label_dtype
-from fcmseg.jobs.records import strict_json
+from fcmseg.jobs.records import write_json
 from fcmseg.jobs.result import Segmentation
 from fcmseg.metrics.uncertainty import uncertainty
 from fcmseg.report.colors import to_rgb
@@ -65,8 +65,8 @@ def save(result: Segmentation, directory: Path, request: Request, *, overwrite: 
         writes.insert(0, lambda: path["qc.png"].write_bytes(result.picture()))
         thread_map(lambda write: write(), writes)
         if result.model is not None:
-            _write_json(path["model.json"], result.model.to_dict())
-        _write_json(path["result.json"], result.record() | {"files": names})
+            write_json(path["model.json"], result.model.to_dict())
+        write_json(path["result.json"], result.record() | {"files": names})
     for name in stale:
         (directory / name).unlink(missing_ok=True)
     return [directory / name for name in names]
@@ -205,7 +205,3 @@ def _write_dicom(result: Segmentation, labels: Path, probabilities: Path) -> Non
     segments = [Segment(one.code, one.name, color) for one, color in named]
     write_seg(labels, result.image, result.labels, segments=segments)
     write_seg(probabilities, result.image, result.probabilities, segments=segments)
-
-
-def _write_json(path: Path, content: Any) -> None:
-    path.write_text(json.dumps(strict_json(content), indent=2) + "\n", encoding="utf-8")

@@ -1,7 +1,6 @@
 """Data and settings at the edge of what float32 kernels can hold."""
 
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -17,20 +16,11 @@ from fcmseg.core.model import Model
 from fcmseg.core.starts import Starter
 from fcmseg.core.sums import MemorySource
 from tests.core import oracle
+from tests.memory import peak_bytes
 
 SAMPLES, TRUTH, CENTERS = oracle.blobs(900, 3, 3, apart=12)
 NO_DATA = np.full((1, 3), -3.4e38)
 pytestmark = pytest.mark.filterwarnings("error::fcmseg.FcmsegWarning")
-
-
-def peak_bytes(work):
-    work()  # compiled before it is measured
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.filterwarnings("ignore:The fit collapsed")

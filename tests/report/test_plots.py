@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
@@ -9,6 +7,7 @@ from fcmseg import FuzzyCMeans, search
 from fcmseg.report import plots
 from fcmseg.report.colors import NOISE_COLOR, class_colors, to_rgb
 from fcmseg.report.plane import Plane
+from tests.memory import peak_bytes
 
 
 def partition(features):
@@ -74,8 +73,5 @@ def test_names_are_text_and_a_new_figure_shows_itself():
 
 def test_a_plane_through_many_features_holds_no_square_of_them():
     samples, memberships, centers = partition(5000)
-    tracemalloc.start()
-    Plane(samples, memberships, centers, None)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: Plane(samples, memberships, centers, None))
     assert peak < 10 * samples.nbytes

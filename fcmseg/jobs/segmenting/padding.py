@@ -35,7 +35,7 @@ def find_fills(image: Image, survey: Survey) -> list[Fill]:
     channels = range(image.n_channels)
     joint = _on_border(survey, survey.values, channels)
     fills = [joint] if joint else []
-    rest = _outside(survey.values, fills)
+    rest = outside(survey.values, fills)
     is_picture = is_scene(image) and not image.grid.crs  # whose flat colours are no fills
     for channel in channels if rest.size else ():
         own = _code(rest, channel)
@@ -45,7 +45,7 @@ def find_fills(image: Image, survey: Survey) -> list[Fill]:
     return [fill for fill in fills if not _is_stray(fill, survey)]
 
 
-def covered(values: np.ndarray, fills: Sequence[Fill]) -> np.ndarray:
+def _covered(values: np.ndarray, fills: Sequence[Fill]) -> np.ndarray:
     """Where (channels, ...) holds any of the fills."""
     found = np.zeros_like(values[0], bool)
     for fill in fills:
@@ -55,16 +55,16 @@ def covered(values: np.ndarray, fills: Sequence[Fill]) -> np.ndarray:
 
 def without(image: Image, fills: Sequence[Fill], sample: np.ndarray) -> Image:
     """A fill that real data comes near counts only where it is joined to the border."""
-    rest = _outside(sample, fills)
+    rest = outside(sample, fills)
     foreign = [fill for fill in fills if _is_foreign(rest, fill)]
 
     def passable_in(cell: Window) -> np.ndarray:
         values, valid = image.read(cell)
-        return covered(values, fills) & valid
+        return _covered(values, fills) & valid
 
     def read(window: Window) -> Block:
         values, valid = image.read(window)
-        return values, valid & ~covered(values, foreign)
+        return values, valid & ~_covered(values, foreign)
 
     cleared = replace(image, reader=read) if foreign else image
     if len(foreign) == len(fills):
@@ -76,11 +76,11 @@ def without(image: Image, fills: Sequence[Fill], sample: np.ndarray) -> Image:
 def describe(fills: Sequence[Fill], sample: np.ndarray) -> dict[str, Any]:
     by_channel = {c: value.item() for fill in reversed(fills) for c, value in fill.items()}
     values = [by_channel.get(channel) for channel in range(len(sample))]
-    return {"value": values, "share": float(covered(sample, fills).mean())}
+    return {"value": values, "share": float(_covered(sample, fills).mean())}
 
 
-def _outside(sample: np.ndarray, fills: Sequence[Fill]) -> np.ndarray:
-    return sample.compress(~covered(sample, fills), axis=1) if fills else sample
+def outside(sample: np.ndarray, fills: Sequence[Fill]) -> np.ndarray:
+    return sample.compress(~_covered(sample, fills), axis=1) if fills else sample
 
 
 def _on_border(survey: Survey, sample: np.ndarray, channels: Sequence[int]) -> Fill:
@@ -121,7 +121,7 @@ def _own_fill(survey: Survey, sample: np.ndarray, channel: int) -> Fill:
 
 def _is_apart(sample: np.ndarray, fill: Fill) -> bool:
     """Whether a fill of one channel occurs, far from the measurements in that channel."""
-    (channel,), rest = fill, _outside(sample, [fill])
+    (channel,), rest = fill, outside(sample, [fill])
     measured = rest.size < sample.size and len(np.unique(rest[channel])) >= _FEWEST_LEVELS
     return measured and _is_foreign(rest, fill)
 

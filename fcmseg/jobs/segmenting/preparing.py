@@ -80,8 +80,7 @@ def choose_pixels(
     fills = [] if keep_fill else padding.find_fills(image, survey)
     if not fills:
         return Pixels(masked(image, mask), sample, keep_fill=keep_fill)
-    others = _kept(sample.values, ~padding.covered(sample.values, fills))
-    if not has_distinct(others, settings.known_count):
+    if not has_distinct(padding.outside(sample.values, fills), settings.known_count):
         # The classes are flat, and the fill is one of them.
         return Pixels(masked(image, mask), sample, keep_fill=True)
 

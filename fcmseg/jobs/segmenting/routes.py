@@ -37,13 +37,12 @@ def learn(
     if saved:
         settings = reuse.settings_of(saved, settings)
         return *reuse.reuse(saved, chosen, settings, adapt), settings
-    inside = preparing.masked(image, mask)
-    if labels and chosen.fill and training.labels_the_fill(labels, inside, chosen):
+    if not labels:
+        return _learn_unguided(chosen, settings)
+    if chosen.fill and training.labels_the_fill(labels, preparing.masked(image, mask), chosen):
         chosen = preparing.choose_pixels(image, mask, settings, keep_fill=True)
-    if labels:
-        features, settings = preparing.learn_features(chosen, settings)
-        return features, training.train(labels, names, features, settings), settings
-    return _learn_unguided(chosen, settings)
+    features, settings = preparing.learn_features(chosen, settings)
+    return features, training.train(labels, names, features, settings), settings
 
 
 def _learn_unguided(chosen: Pixels, asked: Settings) -> tuple[Features, Learned, Settings]:

@@ -140,7 +140,8 @@ def _gather(
         is_same = inside is valid and survey_rate == rate
         seen = spots if is_same else _spots(valid, survey_rate, entropy)
         corners = spots[:, :: math.ceil(_PIXELS_PER_BLOCK / max(rate, 1))]
-        runs = [_thinned(run) for run in border_runs(values, valid, cell, image.shape)]
+        edges = border_runs(values, valid, cell, image.shape) if survey_rate else ()
+        runs = [_thinned(run) for run in edges]
         blocks, count = _blocks(values, inside, corners, image.shape), np.count_nonzero(inside)
         found = _at(values, spots)
         return found, blocks, count, found if is_same else _at(values, seen), inside[*seen], runs

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from fcmseg.core.profiles import KINDS
 from fcmseg.core.threads import thread_count, thread_limit, thread_map
 from fcmseg.io.atomic import PathLike, staged
 from fcmseg.io.tables.writer import fractions, write_csv
+from fcmseg.jobs.records import write_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,7 @@ def save(result: Clustering, directory: PathLike, stem: str, overwrite: bool) ->
 
         def draw() -> None:
             (scratch / picture).write_bytes(result.picture())
-            (scratch / record).write_text(json.dumps(result.record(), indent=2) + "\n")
+            write_json(scratch / record, result.record())
 
         def write() -> None:
             given, added = result.features.table.columns, _added(result)
